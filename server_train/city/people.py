@@ -22,6 +22,7 @@ CLUBS = [club for _, clubs in PERSONAS.values() for club in clubs]
 HOURS = {"cafe": (8, 11), "games": (19, 24), "parking": (7, 19), "pharmacy": (10, 18)}
 # The log ends before the clocks change, so UTC is also the local time.
 FIRST_DAY, DAYS = datetime(2026, 1, 1, tzinfo=UTC), 84
+HOUSEHOLDS_EVERY = 100  # Residents. Two who do everything together give the graph its USIMILAR links.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def make_log(
     weather = rng.permutation(np.resize(["sun", "cloud", "rain"], DAYS))
     rainy_days = np.flatnonzero(weather == "rain")
     histories: list[NDArray[np.intp]] = []
+    opinions: list[NDArray[np.str_]] = []
     log = []
     for resident in residents:
         score = appeal + tastes[resident.persona] + nearness[resident.district]  # (items,)
@@ -70,8 +72,11 @@ def make_log(
             score[histories[friend]] += 0.8
         # The top of Gumbel-perturbed scores is a weighted sample without replacement.
         history = np.argsort(-score - rng.gumbel(size=len(items)))[: rng.integers(15, 26)]
-        histories.append(history)
         ratings = rng.choice(["1", "2", "3", "4", "5"], len(history), p=[0.03, 0.02, 0.08, 0.37, 0.5])
+        if len(histories) % HOUSEHOLDS_EVERY == HOUSEHOLDS_EVERY - 1:
+            history, ratings = histories[-1], opinions[-1]
+        histories.append(history)
+        opinions.append(ratings)
         for row, rating in zip(history, ratings, strict=True):
             item = items[row]
             shelters = item["category"] == "transport" or "covered" in item["tags"].split("|")

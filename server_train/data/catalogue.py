@@ -1,0 +1,169 @@
+"""A catalogue table to SDs."""
+
+import functools
+import re
+import zoneinfo
+from collections import Counter
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+import opening_hours
+import polars as pl
+
+from protocol.service import Qos, Readings, Service
+from protocol.words import plain_text
+from server_train.data import columns, values
+from server_train.data.headers import key
+from server_train.data.reading import Reading
+from server_train.data.records import ATTRIBUTE
+from server_train.data.tables import LINE, SHORT, Table
+
+_LISTS = {  # and their separators: a provider's name may hold a comma or a semicolon
+    "provider": "|",
+    **dict.fromkeys(("tags", "interactive_elements", "networks", "platforms", "languages", "packages"), "|;,"),
+    "category": "|;",
+}
+_FRACTIONS = ("rating", "latitude", "longitude", "availability")  # never in the thousands
+_AMOUNTS = ("price", "radius_km", "min_bandwidth_kbps", "latency_ms", "bid")
+_COUNTS = {"installs": values.COUNTS, "size": values.BYTES, "min_age": values.COUNTS}
+_TYPES = {field.name: field.type for struct in (Service, Qos) for field in msgspec.structs.fields(struct)}
+
+
+def read_catalogue(table: Table, reading: Reading) -> tuple[list[Service], str]:
+    """One SD for each distinct item, in the file's order, and the deployment's time zone."""
+    table = columns.with_ids(table, reading)
+    frame, found = table.frame, dict(table.found)
+    if "title" not in found and re.fullmatch("app|service|.*title|(app|service|item)?name", key(found["item"])):
+        found["title"] = found["item"]
+    for ours, header in found.items():
+        reading.use(table.name, header, ours)
+
+    fields: dict[str, list[Any]] = {"item": frame[found.pop("item")].to_list()}
+    unreadable = pl.Series([False] * len(frame), dtype=pl.Boolean)
+    dated = {name: found.pop(name) for name in ("updated", "valid_until") if name in found}
+    for name, header in found.items():
+        if name in _LISTS:
+            good: dict[str, Any] = _collapse(columns.lists(table, header, reading, _LISTS[name]))
+        else:
+            good, bad = columns.parse(table, header, _reader(name, table, reading), reading)
+            unreadable |= frame[header].is_in(bad).fill_null(False)
+        fields[name] = [good.get(cell) for cell in frame[header]]
+    if "description" in found:
+        addressed = frame[LINE].filter(frame[found["description"]].str.contains(columns.EMAIL))
+        reading.note(table.name, "e-mail address removed from the description", addressed)
+    _settle_places(table, fields, reading)
+    zones = Counter(filter(None, fields["timezone"]))
+    timezone = reading.options.timezone or (zones.most_common(1)[0][0] if zones else "UTC")
+    fields |= {name: _dates(name, table, timezone, reading) for name in dated}
+    attributes = _attributes(table, reading)
+
+    shifted = frame[SHORT] & unreadable
+    what = "left out: too few cells, and they look shifted"
+    names = frame[table.found["item"]].filter(shifted)
+    reading.note(table.name, what, frame[LINE].filter(shifted), next(iter(names), None))
+    services: dict[str, Service] = {}
+    repeats = []
+    for row in (~shifted).arg_true():
+        one = {name: cells[row] for name, cells in fields.items() if cells[row] is not None}
+        qos = {name: one.pop(name) for name in Qos.__struct_fields__ if name in one}
+        related = {name: cells[row] for name, cells in attributes.items() if cells[row]}
+        if one["item"] in services:
+            repeats.append(row)
+        services[one["item"]] = Service(**one, qos=Qos(**qos) if qos else None, attributes=related or None)
+    example = fields["item"][repeats[0]] if repeats else None
+    reading.note(table.name, "an item again: its last row counts", frame[LINE].gather(repeats), example)
+    return list(services.values()), timezone
+
+
+def _collapse(lists: dict[str, tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
+    return {cell: found[0] if len(found) == 1 else found for cell, found in lists.items() if found}
+
+
+def _reader(name: str, table: Table, reading: Reading) -> Callable[[str], Any]:
+    """The parser of one field's cells. The SD's own type has the last word on range and length."""
+    mark = None
+    if name in _AMOUNTS:
+        numeric = [table.found[other] for other in (*_FRACTIONS, *_AMOUNTS, *_COUNTS) if other in table.found]
+        mark = columns.decimal_mark(table, table.found[name], numeric, reading)
+
+    def typed(cell: str) -> object:
+        if name in _AMOUNTS or name in _FRACTIONS:
+            return values.number(cell, mark, money=name in ("price", "bid"))
+        if name in _COUNTS:
+            return round(values.number(cell, units=_COUNTS[name]))
+        if name in ("ads", "available"):
+            return values.flag(cell)
+        if name == "timezone":
+            if cell.casefold() not in _zones():
+                raise ValueError("not a time zone like Europe/Dublin")
+            return _zones()[cell.casefold()]
+        if name == "country":
+            return cell.upper() if len(cell) == 2 else cell
+        if name != "title" and values.is_blank(cell):
+            return None
+        return (re.sub(columns.EMAIL, "", plain_text(cell)) or None) if name == "description" else cell
+
+    def read(cell: str) -> Any:
+        try:
+            if name == "live":
+                return msgspec.json.decode(cell, type=Readings)
+            return msgspec.convert(typed(cell), _TYPES[name])
+        except msgspec.DecodeError as error:
+            raise ValueError(f"out of range ({error})") from error
+
+    return read
+
+
+@functools.cache
+def _zones() -> dict[str, str]:
+    return {name.casefold(): name for name in zoneinfo.available_timezones()}
+
+
+def zone_at(latitude: float | None, longitude: float | None) -> str | None:
+    if latitude is None or longitude is None:
+        return None
+    import tzfpy  # loads the world's borders
+
+    return _zones().get(str(tzfpy.get_tz(longitude, latitude)).casefold())
+
+
+def _settle_places(table: Table, fields: dict[str, list[Any]], reading: Reading) -> None:
+    """Pair the coordinates, find each place's time zone, and name the hours that do not parse."""
+    lines = table.frame[LINE]
+    latitudes, longitudes, zones, hours = (
+        fields.setdefault(name, [None] * len(lines)) for name in ("latitude", "longitude", "timezone", "opening_hours")
+    )
+    halves = [row for row in range(len(lines)) if (latitudes[row] is None) != (longitudes[row] is None)]
+    reading.note(table.name, "no position: it has only one of latitude and longitude", lines.gather(halves))
+    for row in halves:
+        latitudes[row] = longitudes[row] = None
+    fields["timezone"] = [zone or zone_at(*place) for zone, *place in zip(zones, latitudes, longitudes, strict=True)]
+    broken = {text for text in set(hours) if text and not opening_hours.validate(text)}
+    rows = [row for row, text in enumerate(hours) if text in broken]
+    what = "opening hours do not parse, and count as unknown"
+    reading.note(table.name, what, lines.gather(rows), hours[rows[0]] if rows else None)
+
+
+def _dates(name: str, table: Table, timezone: str, reading: Reading) -> list[Any]:
+    cells = table.frame[table.found[name]]
+    if name == "updated":  # a day, which no zone should move
+        return columns.times(table, cells.name, "UTC", reading).dt.date().to_list()
+    whole_day = ~cells.str.contains(r":|^\d{9}")  # a service that is valid until a day lasts through it
+    found = columns.times(table, cells.name, timezone, reading)
+    return [end and end + timedelta(days=whole) for end, whole in zip(found, whole_day, strict=True)]
+
+
+def _attributes(table: Table, reading: Reading) -> dict[str, list[Any]]:
+    related = {}
+    for header in table.others:
+        harm = columns.harm(table.frame[header])
+        reading.use(table.name, header, f"left out: {harm}" if harm else "relation")
+        if not harm:
+            name = header.removeprefix(ATTRIBUTE)
+            if name == header:
+                name = re.sub(r"[\s_-]+", "_", re.sub(r":(token|float)(_seq)?$", "", header).casefold())
+            good = _collapse(columns.lists(table, header, reading))
+            related[name] = [good.get(cell) for cell in table.frame[header]]
+    return related

@@ -1,0 +1,94 @@
+"""A column of dates and times, in any common spelling, to instants."""
+
+import re
+import warnings
+from collections.abc import Callable
+from datetime import datetime
+
+import polars as pl
+from dateutil import parser
+
+from protocol.errors import DataError
+from server_train.data.reading import ReadOptions
+
+_EPOCH = datetime(1970, 1, 1)
+_CLOCK = r"(?i)^(?<day>.*?\d),?(?:\s+at\s+|T|\s+)(?<clock>\d{1,2}:\d{2}(?::\d{2})?)(?:[.,]\d+)?(?<rest>.*)$"
+_NUMERIC = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{2}|\d{4})")
+
+
+def instants(cells: pl.Series, timezone: str, options: ReadOptions, where: Callable[[str], str]) -> pl.Series:
+    """Times in `timezone`, null where a cell is empty or unreadable. A time with no offset is in that zone.
+
+    Days and times of day are parsed apart, once each, because a long log has few distinct ones of either.
+    `where` names the file and line of a cell that starts with the given text.
+    """
+    number = cells.cast(pl.Float64, strict=False)
+    if (comma := cells.str.contains(r"^\d{9,},\d+$")).any():
+        number = number.zip_with(~comma, cells.str.replace(",", ".").cast(pl.Float64, strict=False))
+    epoch = (number.is_finite() & (number >= 1e8)).fill_null(False)  # below that, digits are 2018 or 20180115
+    text = cells.set(epoch, None)
+    parts = text.str.extract_groups(_CLOCK).struct.unnest()
+    days = parts["day"].fill_null(text)
+    clocks = (parts["clock"] + parts["rest"]).fill_null("0:00")
+
+    distinct = days.drop_nulls().unique()
+    day_first = _day_first(distinct.to_list(), options, where)
+    day = days.replace_strict(distinct, [_day(one, day_first) for one in distinct], default=None).cast(pl.Int64)
+    distinct = clocks.unique()
+    seconds, offsets = zip(*map(_clock, distinct), strict=True) if len(distinct) else ((), ())
+    wall = day + clocks.replace_strict(distinct, seconds, default=None).cast(pl.Int64)
+    offset = clocks.replace_strict(distinct, offsets, default=None).cast(pl.Int64)
+
+    unit = pl.when(number < 1e11).then(1).when(number < 1e14).then(1e3).when(number < 1e17).then(1e6).otherwise(1e9)
+    utc = pl.when(epoch & (number < 1e19)).then((number / unit).cast(pl.Int64, strict=False)).otherwise(wall - offset)
+
+    def local(shift: int) -> pl.Expr:
+        naive = (pl.lit(wall + shift) * 1000).cast(pl.Datetime("ms"))
+        return naive.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+
+    stated = (utc * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(timezone)
+    return pl.select(pl.coalesce(stated, local(0), local(3600))).to_series()  # the hour that a clock skips
+
+
+def _day_first(days: list[str], options: ReadOptions, where: Callable[[str], str]) -> bool:
+    if options.dates:
+        return options.dates == "dmy"
+    found = sorted((day, int(m[1]), m[2], int(m[3])) for day in days if (m := _NUMERIC.fullmatch(day)))
+    day_first = [day for day, first, _, second in found if second <= 12 < first <= 31]
+    month_first = [day for day, first, _, second in found if first <= 12 < second <= 31]
+    unsure = [day for day, first, mark, second in found if first != second and max(first, second) <= 12 and mark != "."]
+    if day_first and month_first:
+        raise DataError(
+            f'{where(day_first[0])}: "{day_first[0]}" has the day first, but "{month_first[0]}" has the month first. '
+            "Write all dates one way, such as 2020-04-03."
+        )
+    if unsure and not day_first and not month_first:
+        raise DataError(
+            f'{where(unsure[0])}: "{unsure[0]}" can have the day or the month first, and no other date shows which. '
+            "Pass --dates dmy or --dates mdy."
+        )
+    return not month_first
+
+
+def _day(text: str, day_first: bool) -> int | None:
+    if len(text) > 60 or not (_NUMERIC.fullmatch(text) or re.search(r"\d{4}|\d[ -]\w{3}[ -]\d", text)):
+        return None  # the parser would make a date of "5" or "may"
+    if text.isdecimal() and len(text) not in (4, 8):
+        return None
+    try:
+        day_first = day_first and bool(_NUMERIC.fullmatch(text))
+        found = parser.parse(text, default=_EPOCH, dayfirst=day_first, ignoretz=True)
+    except (ValueError, ArithmeticError):
+        return None
+    return int((found - _EPOCH).total_seconds()) if 1800 <= found.year <= 9998 else None
+
+
+def _clock(text: str) -> tuple[int | None, int | None]:
+    """Seconds since midnight, and the offset from UTC if the text has one."""
+    try:
+        with warnings.catch_warnings(action="error"):  # a zone name that the parser does not know
+            found = parser.parse(re.sub(r"(?:GMT|UTC)(?=[+-])", "", text[:60]), default=_EPOCH)
+        offset = found.utcoffset()
+    except (ValueError, ArithmeticError, Warning):
+        return None, None
+    return found.hour * 3600 + found.minute * 60 + found.second, None if offset is None else int(offset.total_seconds())

@@ -1,0 +1,41 @@
+"""Finding a dataset's tables, in a folder or in one file."""
+
+import re
+from pathlib import Path
+
+from protocol.errors import DataError
+from server_train.data import headers
+from server_train.data.reading import Reading
+from server_train.data.tables import SUFFIXES, Table, read_table, suffix
+
+_NAMES = [
+    (headers.CATALOGUE, r"(items|catalogue|catalog|services|apps|index-v1)\.\w+|.+\.item"),
+    (headers.LOG, r"(interactions|ratings|events|log)\.\w+|.+\.inter"),
+    (headers.USERS, r"users\.\w+"),
+    (headers.FRIENDS, r"friends\.\w+"),
+    (headers.TRIPLES, r"triples\.\w+|.+\.kg"),
+    (headers.LINKS, r".+\.link"),
+]
+
+
+def find_tables(path: Path, reading: Reading) -> dict[str, Table]:
+    """The tables by their layout's name. A single file is a log if it has a user column, else a catalogue."""
+    if not path.exists():
+        raise DataError(f"{path} does not exist. Name a dataset folder, a log file or a catalogue file.")
+    if not path.is_dir():
+        table = read_table(path, [headers.LOG, headers.CATALOGUE], reading)
+        return {table.layout.name: table}
+    files = sorted(file for file in path.iterdir() if suffix(file) in SUFFIXES and file.name[0] not in ".~")
+    tables = {}
+    for layout, pattern in _NAMES:
+        named = [file for file in files if re.fullmatch(pattern, file.name.lower().removesuffix(".gz"))]
+        if len(named) > 1:
+            raise DataError(f"{path} has both {named[0].name} and {named[1].name} as its {layout.name}. Keep one.")
+        if named:
+            files.remove(named[0])
+            tables[layout.name] = read_table(named[0], [layout], reading)
+    if not tables.keys() & {"log", "catalogue"}:
+        raise DataError(f"{path} has neither interactions.csv nor items.csv. Add one, or name the file itself.")
+    for file in files:
+        reading.remark(file.name, "not read: no table of a dataset has this name")
+    return tables

@@ -1,0 +1,1 @@
+"""Splits, metrics, baselines, tuning and the report."""
