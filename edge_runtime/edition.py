@@ -1,5 +1,6 @@
 """An edition: one model, overlay and set of live values, ready to answer. It never changes once made."""
 
+import copy
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -62,6 +63,13 @@ class Edition:
         self._timed = bool(model and any(text.startswith("#") for text in model.manifest.contexts))
         self.eligibility = Eligibility(self.catalogue, Live(self.catalogue, live or {}), self._timezone)
         self._interest = lru_cache(32)(lambda text: interest_share(self.catalogue, text))
+
+    def with_live(self, live: Mapping[str, Mapping[str, Reading]]) -> "Edition":
+        """Live values change often, and all that was worked out about the catalogue still holds."""
+        edition = copy.copy(self)
+        edition.eligibility = copy.copy(self.eligibility)
+        edition.eligibility.live = Live(self.catalogue, live)
+        return edition
 
     def request(
         self, history: Sequence[str], interests: Sequence[str], context: Context, profile: Profile | None

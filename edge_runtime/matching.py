@@ -25,7 +25,7 @@ def matching_all(catalogue: Catalogue, text: str) -> Array:
 
 
 def interest_share(catalogue: Catalogue, text: str) -> Array:
-    """For each row, from 0 to 1: how much of the text it has, rare words counting most. A category or tag has it all."""
+    """For each row, from 0 to 1: how much of the text it has, rare words counting most. A category has it all."""
     share, total = np.zeros(catalogue.size, np.float32), 1e-9
     for word in _words(text):
         # A long word matches by its start, so that "pharmacies" finds "pharmacy" with no stemmer.

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_runtime.catalogue import Catalogue
 from edge_runtime.model import Encoded, Model
-from edge_runtime.shelf import Array, Shelf
+from edge_runtime.shelf import Array, Shelf, lay_out
 from protocol import limits
 from protocol.profile import Profile
 from protocol.tokens import CATEGORICAL, WORD, token
@@ -28,7 +28,7 @@ class Interest(str):
 class Ranker:
     def __init__(self, model: Model | None, overlay: Sequence[Shelf]) -> None:
         self.model = model
-        self.catalogue = Catalogue([model.shelf, *overlay] if model else overlay)
+        self.catalogue = Catalogue([model.shelf, *overlay] if model else overlay or [Shelf(*lay_out([], [], [], {}))])
         if model is None:
             return
         shelves = [model.nothing, *(Encoded(*(one.arrays[name] for name in Encoded._fields)) for one in overlay)]

@@ -88,10 +88,10 @@ class Recommender:
         request = _request(edition, private, history, interests, context)
         _hide(edition, request, request.person.history)
         if exclude is not None:
-            _hide(edition, request, _ids(exclude, "exclude"))
+            _hide(edition, request, id_list(exclude, "exclude"))
         if only is not None:
             row_of, hidden = edition.catalogue.row_of, np.ones(edition.catalogue.size, bool)
-            hidden[[row_of[item] for item in _ids(only, "only") if item in row_of]] = False
+            hidden[[row_of[item] for item in id_list(only, "only") if item in row_of]] = False
             forbid(request.boost, hidden)
         if category is not None:
             having = edition.catalogue.having(token("category", category))
@@ -157,7 +157,7 @@ def _read_profile(path: Path) -> Profile:
 
 
 def _settled(context: Context | None, private: Private) -> Context:
-    if context is None or private.settings is _NO_CONTEXT:
+    if context is None or private.settings == _NO_CONTEXT:
         return context or private.settings
     return context.over(private.settings)
 
@@ -170,7 +170,7 @@ def _request(
     context: Context | None,
 ) -> Request:
     row_of = edition.catalogue.row_of
-    given = private.history if history is None else _ids(history, "history")
+    given = private.history if history is None else id_list(history, "history")
     known = [item for item in given if item in row_of]
     if len(known) < len(given) and history is not None:
         unknown = [item for item in given if item not in row_of]
@@ -186,7 +186,7 @@ def _request(
     return request
 
 
-def _ids(items: Iterable[str], name: str) -> list[str]:
+def id_list(items: Iterable[str], name: str) -> list[str]:
     if isinstance(items, str):
         raise UsageError(f'{name} must be a list of ids: write ["{items}"].')
     return list(items)

@@ -21,5 +21,9 @@ class TrainingError(UcwwError):
     """Training or export did not give a usable model."""
 
 
+class UpdateError(UcwwError):
+    """A sync failed or was refused. The last good state still ranks."""
+
+
 class UnknownItemWarning(UserWarning):
     """An id is not in the catalogue, and was skipped."""

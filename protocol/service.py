@@ -20,6 +20,8 @@ Count = Annotated[int, Meta(ge=0, le=10**15)]
 Latitude = Annotated[float, Meta(ge=-90, le=90)]
 Longitude = Annotated[float, Meta(ge=-180, le=180)]
 Instant = Annotated[datetime, Meta(tz=True)]
+LiveValue = bool | Annotated[int, Meta(ge=-(10**15), le=10**15)] | float | Annotated[str, Meta(max_length=100)]
+Lifetime = Annotated[int, Meta(ge=1, le=7 * 86400)]
 
 
 class Qos(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,12 +34,13 @@ class Qos(msgspec.Struct, frozen=True, omit_defaults=True):
 class Reading(msgspec.Struct, frozen=True):
     """One fast-changing value, which counts as unknown `ttl_s` seconds after `time`."""
 
-    value: bool | int | float | Annotated[str, Meta(max_length=100)]
+    value: LiveValue
     time: Instant
-    ttl_s: Annotated[int, Meta(ge=1, le=7 * 86400)] = 300
+    ttl_s: Lifetime = 300
 
 
-Readings = Annotated[dict[Annotated[str, Meta(min_length=1, max_length=50)], Reading], Meta(max_length=20)]
+ReadingName = Annotated[str, Meta(min_length=1, max_length=50)]
+Readings = Annotated[dict[ReadingName, Reading], Meta(max_length=limits.LIVE_NAMES)]
 
 
 class Service(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -95,7 +98,7 @@ class Service(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 FIELDS = frozenset(Service.__struct_fields__)
-decode_service = msgspec.json.Decoder(Service).decode
+decode_service = msgspec.json.Decoder(Service, strict=False).decode  # "4.5" and 12.0 are numbers too
 
 
 def read_services(path: Path) -> tuple[list[Service], list[str]]:

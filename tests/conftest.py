@@ -14,7 +14,7 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)
 
-QUICK = Settings(models={"blend": {"steps": 90}, "kgep-paper": {"epochs": 12}})
+QUICK = Settings(models={"blend": {"ranker": {"steps": 90}}, "kgep-paper": {"epochs": 12}})
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import msgspec
 
-from edge_runtime import Context, Recommendation, Recommender
+from edge_runtime import Context, Device, Recommendation, Recommender
 from edge_runtime.terminal import pairs, plain, print_json, tell
 from protocol.errors import UsageError
 
@@ -39,6 +39,10 @@ def add_commands(add: AddParser) -> None:
     _asking(add, "similar", "list the services that go with one", _similar).add_argument("item", metavar="ID")
     _asking(add, "search", "list the services that match a text", _search).add_argument("text", metavar="TEXT")
     _asking(add, "why-not", "say which rules hide a service", _why_not).add_argument("item", metavar="ID")
+
+
+def add_home(parser: ArgumentParser) -> None:
+    parser.add_argument("--home", metavar="DIR", help="the device's folder (default: in the user's data folder)")
 
 
 def add_context_flags(parser: ArgumentParser) -> None:
@@ -105,7 +109,8 @@ def read_ids(text: str | None) -> list[str] | None:
 def _asking(add: AddParser, name: str, about: str, run: Callable[[Namespace], None]) -> ArgumentParser:
     parser = add(name, help=about, description=about)
     parser.set_defaults(run=run)
-    parser.add_argument("--bundle", required=True, help="a bundle folder")
+    add_home(parser)
+    parser.add_argument("--bundle", help="a bundle folder, in place of all that the home holds")
     parser.add_argument("--services", metavar="FILE.jsonl", help="new or edited SDs")
     parser.add_argument("--profile", metavar="FILE", help="this user's profile")
     if name != "similar":
@@ -120,7 +125,10 @@ def _asking(add: AddParser, name: str, about: str, run: Callable[[Namespace], No
 
 
 def _open(found: Namespace) -> Recommender:
-    return Recommender.open(found.bundle, found.services, found.profile)
+    if found.bundle is not None:
+        return Recommender.open(found.bundle, found.services, found.profile)
+    recommender = Device(found.home).recommender(found.services)
+    return recommender.with_profile(found.profile) if found.profile else recommender
 
 
 def _recommend(found: Namespace) -> None:

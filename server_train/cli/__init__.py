@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edge_runtime import terminal
 from protocol.errors import UsageError
-from server_train.cli import judging, learning, reading
+from server_train.cli import judging, learning, operating, reading
 
 _OURS = ("protocol", "edge_runtime", "export", "server_train")
 
@@ -12,7 +12,7 @@ _OURS = ("protocol", "edge_runtime", "export", "server_train")
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = terminal.Parser(prog="server_train", description="Trains models, exports bundles and serves them.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, parser_class=terminal.Parser)
-    for group in (reading, learning, judging):
+    for group in (reading, learning, judging, operating):
         group.add_commands(commands.add_parser)
 
     def command() -> None:

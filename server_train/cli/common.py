@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from edge_runtime.terminal import pairs, plain, tell
+from protocol.errors import UsageError
 
 if TYPE_CHECKING:
     from server_train.data.dataset import Dataset
@@ -25,8 +26,13 @@ def command(add: AddParser, name: str, about: str, run: Callable[[Namespace], No
     return parser
 
 
-def add_data(parser: ArgumentParser, name: str = "DATA", about: str = "a dataset folder, a log or a catalogue") -> None:
-    parser.add_argument("data", type=Path, metavar=name, help=about)
+def add_data(
+    parser: ArgumentParser,
+    name: str = "DATA",
+    about: str = "a dataset folder, a log or a catalogue",
+    optional: bool = False,
+) -> None:
+    parser.add_argument("data", type=Path, nargs="?" if optional else None, metavar=name, help=about)
     parser.add_argument("--config", type=Path, metavar="FILE.toml", help="settings")
     group = parser.add_argument_group("reading files")
     group.add_argument("--column", action="append", default=[], metavar="OURS=THEIRS", help="such as user=customer_no")
@@ -50,22 +56,20 @@ def settings_of(found: Namespace) -> "Settings":
     return msgspec.structs.replace(settings, data=data)
 
 
-def load(found: Namespace) -> tuple["Dataset", "Settings"]:
+def load(found: Namespace, catalogue: bool = False) -> tuple["Dataset", "Settings"]:
     """The dataset, with all that reading it dropped or guessed said aloud."""
     from server_train.data.dataset import load_dataset
 
     settings = settings_of(found)
     dataset = load_dataset(found.data, settings.data)
-    tell_notes(dataset)
-    return dataset, settings
-
-
-def tell_notes(dataset: "Dataset") -> None:
+    if catalogue and found.data.is_file() and not dataset.events.is_empty():
+        raise UsageError(f"{found.data} has a user column, so it is a log. Name a catalogue, or pass --ignore COLUMN.")
     for note in dataset.notes:
         tell(f"note: {note}")
     left_out = [use.column for use in dataset.columns if use.use.startswith("left out")]
     if left_out:
         tell(f"note: columns left out (`inspect` says why): {', '.join(left_out)}")
+    return dataset, settings
 
 
 @contextmanager

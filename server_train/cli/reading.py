@@ -49,7 +49,7 @@ def _describe(found: Namespace) -> None:
             ours = False
         if not ours:
             raise UsageError(f"{found.out} holds something other than an earlier result. Name a new file.")
-    dataset, _ = load(found)
+    dataset, _ = load(found, catalogue=True)
     lines = msgspec.json.Encoder().encode_lines(dataset.services[: dataset.listed])
     if found.out:
         write_file(found.out, lines)

@@ -1,9 +1,6 @@
 """A catalogue table to SDs."""
 
-import functools
 import re
-import zoneinfo
-from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -14,6 +11,7 @@ import polars as pl
 
 from protocol.service import Qos, Readings, Service
 from protocol.words import plain_text
+from server_train import zones
 from server_train.data import columns, values
 from server_train.data.headers import key
 from server_train.data.reading import Reading
@@ -34,6 +32,7 @@ _TYPES = {field.name: field.type for struct in (Service, Qos) for field in msgsp
 def read_catalogue(table: Table, reading: Reading) -> tuple[list[Service], str]:
     """One SD for each distinct item, in the file's order, and the deployment's time zone."""
     table = columns.with_ids(table, reading)
+    table = _without_total(table, reading)
     frame, found = table.frame, dict(table.found)
     if "title" not in found and re.fullmatch("app|service|.*title|(app|service|item)?name", key(found["item"])):
         found["title"] = found["item"]
@@ -54,8 +53,7 @@ def read_catalogue(table: Table, reading: Reading) -> tuple[list[Service], str]:
         addressed = frame[LINE].filter(frame[found["description"]].str.contains(columns.EMAIL))
         reading.note(table.name, "e-mail address removed from the description", addressed)
     _settle_places(table, fields, reading)
-    zones = Counter(filter(None, fields["timezone"]))
-    timezone = reading.options.timezone or (zones.most_common(1)[0][0] if zones else "UTC")
+    timezone = reading.options.timezone or zones.commonest(fields["timezone"])
     fields |= {name: _dates(name, table, timezone, reading) for name in dated}
     attributes = _attributes(table, reading)
 
@@ -77,6 +75,22 @@ def read_catalogue(table: Table, reading: Reading) -> tuple[list[Service], str]:
     return list(services.values()), timezone
 
 
+def _without_total(table: Table, reading: Reading) -> Table:
+    """A spreadsheet's last row may add up the others."""
+    last, found = table.frame.tail(1), table.found
+    named = last[found["item"]].str.contains(r"(?i)^(grand )?(totals?|sum):?$").any()
+    if (
+        not named
+        or len(found) == 1
+        or any(
+            last[found[name]][0] for name in ("title", "category") if found.get(name, found["item"]) != found["item"]
+        )
+    ):
+        return table
+    reading.note(table.name, "left out: a row of totals", last[LINE])
+    return Table(table.name, table.layout, table.frame.head(-1), found)
+
+
 def _collapse(lists: dict[str, tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
     return {cell: found[0] if len(found) == 1 else found for cell, found in lists.items() if found}
 
@@ -96,9 +110,7 @@ def _reader(name: str, table: Table, reading: Reading) -> Callable[[str], Any]:
         if name in ("ads", "available"):
             return values.flag(cell)
         if name == "timezone":
-            if cell.casefold() not in _zones():
-                raise ValueError("not a time zone like Europe/Dublin")
-            return _zones()[cell.casefold()]
+            return zones.named(cell)
         if name == "country":
             return cell.upper() if len(cell) == 2 else cell
         if name != "title" and values.is_blank(cell):
@@ -116,30 +128,17 @@ def _reader(name: str, table: Table, reading: Reading) -> Callable[[str], Any]:
     return read
 
 
-@functools.cache
-def _zones() -> dict[str, str]:
-    return {name.casefold(): name for name in zoneinfo.available_timezones()}
-
-
-def zone_at(latitude: float | None, longitude: float | None) -> str | None:
-    if latitude is None or longitude is None:
-        return None
-    import tzfpy  # loads the world's borders
-
-    return _zones().get(str(tzfpy.get_tz(longitude, latitude)).casefold())
-
-
 def _settle_places(table: Table, fields: dict[str, list[Any]], reading: Reading) -> None:
     """Pair the coordinates, find each place's time zone, and name the hours that do not parse."""
     lines = table.frame[LINE]
-    latitudes, longitudes, zones, hours = (
+    latitudes, longitudes, stated, hours = (
         fields.setdefault(name, [None] * len(lines)) for name in ("latitude", "longitude", "timezone", "opening_hours")
     )
     halves = [row for row in range(len(lines)) if (latitudes[row] is None) != (longitudes[row] is None)]
     reading.note(table.name, "no position: it has only one of latitude and longitude", lines.gather(halves))
     for row in halves:
         latitudes[row] = longitudes[row] = None
-    fields["timezone"] = [zone or zone_at(*place) for zone, *place in zip(zones, latitudes, longitudes, strict=True)]
+    fields["timezone"] = [zone or zones.at(*place) for zone, *place in zip(stated, latitudes, longitudes, strict=True)]
     broken = {text for text in set(hours) if text and not opening_hours.validate(text)}
     rows = [row for row, text in enumerate(hours) if text in broken]
     what = "opening hours do not parse, and count as unknown"
@@ -150,7 +149,7 @@ def _dates(name: str, table: Table, timezone: str, reading: Reading) -> list[Any
     cells = table.frame[table.found[name]]
     if name == "updated":  # a day, which no zone should move
         return columns.times(table, cells.name, "UTC", reading).dt.date().to_list()
-    whole_day = ~cells.str.contains(r":|^\d{9}")  # a service that is valid until a day lasts through it
+    whole_day = ~cells.str.contains(r":|^\d{9}|^\d{5}[.,]")  # a service that is valid until a day lasts through it
     found = columns.times(table, cells.name, timezone, reading)
     return [end and end + timedelta(days=whole) for end, whole in zip(found, whole_day, strict=True)]
 

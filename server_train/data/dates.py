@@ -12,6 +12,7 @@ from protocol.errors import DataError
 from server_train.data.reading import ReadOptions
 
 _EPOCH = datetime(1970, 1, 1)
+_SERIALS, _SERIAL_OF_EPOCH = (20_000, 80_000), 25_569  # a spreadsheet's own count of days, from 1954 to 2119
 _CLOCK = r"(?i)^(?<day>.*?\d),?(?:\s+at\s+|T|\s+)(?<clock>\d{1,2}:\d{2}(?::\d{2})?)(?:[.,]\d+)?(?<rest>.*)$"
 _NUMERIC = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{2}|\d{4})")
 
@@ -23,10 +24,11 @@ def instants(cells: pl.Series, timezone: str, options: ReadOptions, where: Calla
     `where` names the file and line of a cell that starts with the given text.
     """
     number = cells.cast(pl.Float64, strict=False)
-    if (comma := cells.str.contains(r"^\d{9,},\d+$")).any():
+    if (comma := cells.str.contains(r"^\d{5,},\d+$")).any():
         number = number.zip_with(~comma, cells.str.replace(",", ".").cast(pl.Float64, strict=False))
     epoch = (number.is_finite() & (number >= 1e8)).fill_null(False)  # below that, digits are 2018 or 20180115
-    text = cells.set(epoch, None)
+    serial = number.is_between(*_SERIALS).fill_null(False)
+    text = cells.set(epoch | serial, None)
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
     days = parts["day"].fill_null(text)
     clocks = (parts["clock"] + parts["rest"]).fill_null("0:00")
@@ -37,6 +39,7 @@ def instants(cells: pl.Series, timezone: str, options: ReadOptions, where: Calla
     distinct = clocks.unique()
     seconds, offsets = zip(*map(_clock, distinct), strict=True) if len(distinct) else ((), ())
     wall = day + clocks.replace_strict(distinct, seconds, default=None).cast(pl.Int64)
+    wall = wall.zip_with(~serial, ((number - _SERIAL_OF_EPOCH) * 86400).round().cast(pl.Int64, strict=False))
     offset = clocks.replace_strict(distinct, offsets, default=None).cast(pl.Int64)
 
     unit = pl.when(number < 1e11).then(1).when(number < 1e14).then(1e3).when(number < 1e17).then(1e6).otherwise(1e9)

@@ -36,7 +36,7 @@ def read_log(table: Table, timezone: str, reading: Reading) -> pl.DataFrame:
         reading.use(table.name, header, f"left out: {harm}" if harm else "context")
         if not harm:
             name = re.sub(r"[\s_=-]+", "_", re.sub(r":(token|float)(_seq)?$", "", header).casefold())
-            cells = frame[header].str.to_lowercase()
+            cells = frame[header].str.normalize("NFKC").str.to_lowercase()
             events = events.with_columns(cells.replace(list(values.BLANKS), None).alias(CONTEXT + name))
     return events if events["time"].is_null().all() else events.sort("time", maintain_order=True)
 

@@ -22,7 +22,10 @@ COUNTS = {**_THOUSANDS, "b": 10**9}
 BYTES = {
     **_THOUSANDS,
     **{f"{prefix}b": factor for prefix, factor in _THOUSANDS.items()},
-    "kib": 2**10, "mib": 2**20, "gib": 2**30, "bytes": 1,
+    "kib": 2**10,
+    "mib": 2**20,
+    "gib": 2**30,
+    "bytes": 1,
 }
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "wahr", "vrai", "ja", "oui"), True),

@@ -180,10 +180,7 @@ class Judge:
         hits, relevant, listed = hits_of(lists, self.wanted), row_sizes(self.wanted), self.split.train.listed
         found = hits.cumsum(1)
         bands, ndcg = np.digitize(row_sizes(self.split.histories)[self.users], _LENGTHS) - 1, self.ndcg(lists)
-        labels = [
-            f"{low}-{high - 1}" if high - low > 1 else str(low)
-            for low, high in itertools.pairwise(_LENGTHS)
-        ]
+        labels = [f"{low}-{high - 1}" if high - low > 1 else str(low) for low, high in itertools.pairwise(_LENGTHS)]
         return Result(
             model=name,
             metrics={f"{one}@{k}": Figure.of(per_user(one, hits, relevant, k)) for one in METRICS for k in self.ks},

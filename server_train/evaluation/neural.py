@@ -74,7 +74,8 @@ class Nfm(Net):
 
     def items(self) -> Tensor:
         """The sum of an item's features, their pooled pairs, and the bias."""
-        means = self.task.graph.means / max(1, len(self.task.graph.relations))  # all attributes weigh as much as the id
+        graph = self.task.graph
+        means = graph.means * np.float32(1 / max(1, len(graph.relations)))  # all attributes weigh as much as the id
         total = self.item_vectors + product(means, self.tokens)
         pairs = (total.square() - self.item_vectors.square() - product(means * means, self.tokens.square())) / 2
         return torch.cat([total[:, :-1], pairs[:, :-1], total[:, -1:]], 1)

@@ -12,7 +12,7 @@ from edge_runtime.shelf import Array
 from protocol.errors import TrainingError
 from server_train.models.task import Task
 
-_PATIENCE = 2  # validations in a row without a gain
+_PATIENCE = 3  # validations in a row without a gain
 _MOST_STEPS = 64  # of one epoch. Each step touches every weight, so with more data the batches grow instead
 _FEWEST_STEPS = 4
 

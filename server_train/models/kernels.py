@@ -20,12 +20,12 @@ class _SparseProduct(torch.autograd.Function):
         return F.embedding_bag(columns, dense, offsets[:-1], mode="sum", per_sample_weights=values)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, product(context.matrix.T.tocsr(), gradient.contiguous())
 
 
 def product(matrix: Matrix, dense: Tensor) -> Tensor:
-    found: Tensor = _SparseProduct.apply(matrix, dense)
+    found: Tensor = _SparseProduct.apply(matrix, dense)  # type: ignore[no-untyped-call]
     return found
 
 
@@ -41,7 +41,7 @@ class _Unit(torch.autograd.Function):
         return torch.as_tensor(unit)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         unit, inverse = context.saved_tensors
         along = torch.linalg.vecdot(unit[:, :-1], gradient[:, :-1])[:, None]
         found = torch.addcmul(gradient, unit, along, value=-1).mul_(inverse)
@@ -50,5 +50,5 @@ class _Unit(torch.autograd.Function):
 
 
 def unit(raw: Tensor) -> Tensor:
-    found: Tensor = _Unit.apply(raw)
+    found: Tensor = _Unit.apply(raw)  # type: ignore[no-untyped-call]
     return found

@@ -100,7 +100,7 @@ class KgepNet(nn.Module):
         count = tensor(row_sizes(likes) - 1.0)[owners, None]
 
         def at(table: Tensor) -> Tensor:
-            return table.index_select(0, where.flatten()).unflatten(0, where.shape)
+            return table.index_select(0, where.flatten()).view(*where.shape, *table.shape[1:])
 
         def others(own: Tensor) -> Tensor:
             return own.new_zeros(len(users), own.shape[1]).index_add(0, owners, own).index_select(0, owners) - own

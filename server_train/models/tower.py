@@ -33,13 +33,13 @@ _SWEPT_IN_FULL = 5000  # items
 
 class TowerConfig(Config, frozen=True):
     dim: Width = 128
-    temperature: Positive = 0.15
+    temperature: Positive = 0.17
     rate: Positive = 0.015
     decay: Amount = 0.5
     hidden: Share = 0.5  # of each history
     cold: Share = 0.25  # of the steps: they see their targets as new SDs, without own vector and bias
     epochs: Count = 40  # at most
-    refit: Amount = 0.5  # epochs on all data, for each one that validation chose
+    refit: Amount = 0.75  # epochs on all data, for each one that validation chose
 
 
 class Tower(nn.Module):

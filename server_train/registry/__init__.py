@@ -1,0 +1,1 @@
+"""The registry: SDs, tokens and events in SQLite, published as signed files and served over HTTP."""
