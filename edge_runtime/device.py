@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +15,11 @@ from edge_runtime.context import Context
 from edge_runtime.recommender import PathName, Recommender, id_list
 from edge_runtime.shelf import Status as Listing
 from edge_runtime.store import documents
-from edge_runtime.store.current import Current
+from edge_runtime.store.current import Current, Editions
 from edge_runtime.store.documents import Memory, NewerStoreError, Source, State
 from protocol.errors import StoreError, UnknownItemWarning, UpdateError, UsageError
 from protocol.feed import Event
+from protocol.folders import drafts
 from protocol.service import ItemId, Service
 
 if TYPE_CHECKING:  # ranking imports no update code
@@ -87,6 +88,8 @@ class Device:
         if not isinstance(signed, Root):
             raise UsageError(f"{root} is not a repository's root.json: it is {signed.type} metadata.")
         source = Source(url=url.rstrip("/"), root=data.decode())
+        if (self.home / TRUST).exists() and not (self.home / Source.NAME).exists():
+            raise UsageError(f"{self.home} holds a folder {TRUST} that is not ours. Name another --home.")
         with self._locked("sync"):
             try:
                 before = documents.read(self.home, Source)
@@ -96,7 +99,7 @@ class Device:
                 before = Source()
             if before.url and before.url != source.url:  # a token is for one server's eyes
                 with self._editing() as memory:
-                    memory.sharing, memory.token, memory.outbox = False, None, []
+                    memory.sharing, memory.token, memory.outbox, memory.profile = False, None, [], None
             if before.root != source.root:
                 shutil.rmtree(self.home / TRUST, ignore_errors=True)
             documents.write(self.home, source)
@@ -145,6 +148,8 @@ class Device:
             return
         gone = set(id_list(items, "items"))
         with self._editing() as memory:
+            if absent := _without(sorted(gone), [*memory.history, *memory.dismissed]):
+                warnings.warn(f"Neither recorded nor dismissed: {', '.join(absent[:10])}.", UnknownItemWarning, 2)
             memory.history, memory.dismissed = _without(memory.history, gone), _without(memory.dismissed, gone)
             memory.outbox = [event for event in memory.outbox if event.item not in gone]
             if memory.profile:
@@ -168,6 +173,8 @@ class Device:
         if not (token.isascii() and token.isprintable()) or " " in token or not token:
             raise UsageError("That is not a token. The operator makes one with `server_train tokens add --user`.")
         with self._editing() as memory:
+            if token != memory.token:  # perhaps another user's
+                memory.outbox, memory.profile = [], None
             memory.sharing, memory.token = True, token
 
     def stop_sharing(self, erase: bool = False) -> None:
@@ -185,8 +192,7 @@ class Device:
 
     def status(self) -> Status:
         state, memory, checked = documents.read(self.home, State), self.memory(), self.home / _CHECKED
-        with warnings.catch_warnings(action="ignore"):
-            edition, private = Current(self.home)() if state.epoch else (None, None)
+        edition = Editions(self.home).latest() if state.epoch else None
         about = edition.model.manifest if edition and edition.model else None
         return Status(
             home=str(self.home),
@@ -202,7 +208,11 @@ class Device:
             dismissed=len(memory.dismissed),
             sharing_events=memory.sharing,
             events_waiting=len(memory.outbox),
-            profile="none" if memory.profile is None else "current" if private and private.profile else "stale",
+            profile="none"
+            if memory.profile is None
+            else "current"
+            if edition and edition.fits(memory.profile)
+            else "stale",
             settings=memory.settings,
         )
 
@@ -218,8 +228,7 @@ class Device:
         except msgspec.ValidationError as error:
             raise UsageError(f"An id is text of one line, and not empty: {error}.") from error
         try:
-            with warnings.catch_warnings(action="ignore"):
-                known = Current(self.home)()[0].catalogue.row_of
+            known = Editions(self.home).latest().catalogue.row_of
         except StoreError:
             return ids
         if unknown := [item for item in ids if item not in known]:
@@ -248,18 +257,17 @@ class Device:
 
     def _replace_memory(self, memory: Memory) -> None:
         """Every earlier copy is overwritten, so that what is forgotten later is not left in free blocks."""
-        earlier = [path.open("r+b") for path in self.home.glob(f"*{Memory.NAME}*")]
-        try:
+        path = self.home / Memory.NAME
+        with ExitStack() as stack:
+            earlier = [stack.enter_context(one.open("r+b")) for one in (path, *drafts(path)) if one.exists()]
             documents.write(self.home, memory)
+            for draft in drafts(path):
+                draft.unlink()
             for file in earlier:
-                file.write(bytes(os.fstat(file.fileno()).st_size))
-                file.flush()
-                os.fsync(file.fileno())
-        finally:
-            for file in earlier:
-                file.close()
-        for draft in self.home.glob(f".{Memory.NAME}.*"):  # of a command that was killed
-            draft.unlink()
+                if not (found := os.fstat(file.fileno())).st_nlink:  # else it is somebody's backup
+                    file.write(bytes(found.st_size))
+                    file.flush()
+                    os.fsync(file.fileno())
 
 
 def _without(items: list[str], gone: Iterable[str]) -> list[str]:

@@ -25,6 +25,7 @@ from protocol.profile import Profile
 from protocol.service import Reading, Service
 from protocol.tokens import token
 
+_FIRST_RELEASE = datetime(2027, 1, 1, tzinfo=UTC).timestamp()  # with no bundle, an earlier clock is wrong
 INTEREST_WEIGHT = 12.0  # for a full match and an empty history; it halves at INTEREST_FADE items
 INTEREST_FADE = 5
 FRIENDS_WEIGHT = 0.3  # times log(1 + friends who use the service)
@@ -59,10 +60,14 @@ class Edition:
         self.model, self.ranker = model, Ranker(model, overlay)
         self.catalogue = self.ranker.catalogue
         self._timezone = model.manifest.timezone if model else timezone
-        self._born = model.manifest.created.timestamp() if model else 0.0
+        self._born = model.manifest.created.timestamp() if model else _FIRST_RELEASE
         self._timed = bool(model and any(text.startswith("#") for text in model.manifest.contexts))
         self.eligibility = Eligibility(self.catalogue, Live(self.catalogue, live or {}), self._timezone)
         self._interest = lru_cache(32)(lambda text: interest_share(self.catalogue, text))
+
+    def fits(self, profile: Profile) -> bool:
+        about = self.model.manifest if self.model else None
+        return about is not None and profile.model_id == about.model_id and len(profile.values) in (0, about.widths[3])
 
     def with_live(self, live: Mapping[str, Mapping[str, Reading]]) -> "Edition":
         """Live values change often, and all that was worked out about the catalogue still holds."""

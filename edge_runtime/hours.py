@@ -7,7 +7,7 @@ distinct schedule is unrolled one week at a time.
 from bisect import bisect_right
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -97,8 +97,9 @@ class Hours:
 
 def _parse(schedule: Schedule, zone: ZoneInfo) -> OpeningHours:
     def parse(country: str | None) -> OpeningHours:
-        sun = {"timezone": zone, "coords": schedule.position} if schedule.position else {}
-        return OpeningHours(schedule.hours, country=country, auto_country=False, auto_timezone=False, **sun)  # type: ignore[arg-type]
+        # The library ignores coordinates unless it may look up their zone, though the zone that we give wins.
+        sun: dict[str, Any] = {"timezone": zone, "coords": schedule.position} if schedule.position else {}
+        return OpeningHours(schedule.hours, country=country, auto_country=False, auto_timezone=bool(sun), **sun)
 
     try:
         return parse(schedule.country and schedule.country.upper())

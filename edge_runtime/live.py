@@ -8,6 +8,7 @@ from edge_runtime.catalogue import Catalogue
 from edge_runtime.shelf import Array
 from protocol.service import Reading
 
+_ROOM = ("available", "free", "free_spaces")  # 0 or false means that nothing is left
 _SKEW_S = 120  # a provider's clock may run this far ahead of the device's
 
 
@@ -16,8 +17,7 @@ def _span(reading: Reading) -> tuple[float, float]:
 
 
 def _blocks(name: str, reading: Reading) -> bool:
-    """Nothing is left: `available`, `free` or a name that starts with `free_` is 0 or false."""
-    return (name in ("available", "free") or name.startswith("free_")) and reading.value == 0
+    return name in _ROOM and reading.value == 0
 
 
 class Live:

@@ -11,7 +11,6 @@ import numpy as np
 from edge_runtime.shelf import Array, Shelf, Status, lay_out
 from protocol import limits, manifest
 from protocol.folders import Folder
-from protocol.profile import Profile
 from protocol.service import Service
 from protocol.tokens import relation_of, tokens
 
@@ -72,9 +71,6 @@ class Model:
             np.zeros((0, widths[2]), np.int64),
             np.zeros(0, np.int64),
         )
-
-    def fits(self, profile: Profile) -> bool:
-        return profile.model_id == self.manifest.model_id and len(profile.values) in (0, self.manifest.widths[3])
 
     def rank(self, inputs: dict[str, Array]) -> list[Array]:
         found: list[Array] = self._session.run(OUTPUTS, inputs)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from edge_runtime.context import Context
@@ -56,16 +57,16 @@ class Recommender:
         """The same recommender, for the user whose profile, or profile file, this is."""
         own = profile if isinstance(profile, Profile) else _read_profile(Path(profile))
 
+        if not self._current()[0].fits(own):
+            raise StoreError(
+                f"The profile of {own.user} belongs to another model. Export this bundle's run again with "
+                "--profiles, or rank without a profile."
+            )
+
         def current() -> tuple[Edition, Private]:
             edition, private = self._current()
-            if edition.model is None or not edition.model.fits(own):
-                raise StoreError(
-                    f"The profile of {own.user} belongs to another model. Export this bundle's run again with "
-                    "--profiles, or rank without a profile."
-                )
-            return edition, private._replace(profile=own)
+            return edition, private._replace(profile=usable_profile(edition, own))
 
-        current()
         return Recommender(current)
 
     def recommend(
@@ -149,6 +150,13 @@ def extra_shelves(model: Model | None, services: PathName | Iterable[Service] | 
     return [Shelf(*lay_out_overlay(model, listed, [Status.LISTED] * len(listed)))] if listed else []
 
 
+def usable_profile(edition: Edition, profile: Profile) -> Profile | None:
+    if edition.fits(profile):
+        return profile
+    warnings.warn("The profile belongs to another model, so ranking goes on without it.", stacklevel=4)
+    return None
+
+
 def _read_profile(path: Path) -> Profile:
     try:
         return parse_profile(path.read_bytes(), path)
@@ -157,9 +165,12 @@ def _read_profile(path: Path) -> Profile:
 
 
 def _settled(context: Context | None, private: Private) -> Context:
-    if context is None or private.settings == _NO_CONTEXT:
-        return context or private.settings
-    return context.over(private.settings)
+    if private.settings == _NO_CONTEXT:
+        return context or _NO_CONTEXT
+    merged = (context or _NO_CONTEXT).over(private.settings)
+    if merged.latitude is None:  # a saved distance limit waits for a position
+        return msgspec.structs.replace(merged, within_km=context.within_km if context else None)
+    return merged
 
 
 def _request(

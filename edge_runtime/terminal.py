@@ -53,6 +53,9 @@ def run(command: Callable[[], None]) -> int:
     except UcwwError as error:
         tell(f"error: {error}")
         return 2
+    except UnicodeEncodeError:
+        tell("error: an argument is not valid text. Pass it as UTF-8.")
+        return 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

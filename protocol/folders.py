@@ -120,6 +120,11 @@ def write_file(path: Path, data: bytes, private: bool = False) -> None:
     _flush(path.parent)
 
 
+def drafts(path: Path) -> list[Path]:
+    """What `write_file` has left behind when it was killed."""
+    return list(path.parent.glob(f".{path.name}.{'[0-9a-f]' * 8}"))
+
+
 @contextmanager
 def staged_folder(path: Path, manifest: Manifest, files: Mapping[str, bytes], private: bool = False) -> Iterator[Path]:
     """Write a folder beside `path` and lend it for checks. It takes the place of `path` only if they pass."""

@@ -8,6 +8,7 @@ import regex
 _HIDDEN = regex.compile(r"<(script|style)\b[^<>]*>[^<]*(?:<(?!/?\1)[^<]*)*+</\1\s*>|<!--[^<>]*-->", regex.IGNORECASE)
 _BREAK = regex.compile(r"</?(?:p|br|div|li|ul|ol|h[1-6]|tr|td|table|blockquote|hr|pre)\b[^<>]*>", regex.IGNORECASE)
 _TAG = regex.compile(r"</?[a-z][a-z0-9]*(?:\s[^<>=]*=[^<>]*)?\s*/?>", regex.IGNORECASE)
+_NO_ENTITY = regex.compile(r"&#\d{8,};?")  # html.unescape fails on thousands of digits
 _ACCENT = regex.compile(r"(?<=\p{Latin}|\p{Greek})\p{Mn}+")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"([{_UNSPACED}]+)|([[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}\p{{VS}}]]+)", regex.VERSION1)
@@ -18,7 +19,9 @@ def plain_text(text: str) -> str:
     """The text without its HTML tags and entities."""
     if "<" in text:
         text = _TAG.sub("", _BREAK.sub("\n", _HIDDEN.sub("", text)))
-    return "\n".join(filter(None, (" ".join(line.split()) for line in html.unescape(text).splitlines())))
+    return "\n".join(
+        filter(None, (" ".join(line.split()) for line in html.unescape(_NO_ENTITY.sub("", text)).splitlines()))
+    )
 
 
 def words(text: str) -> list[str]:

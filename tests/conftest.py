@@ -4,11 +4,15 @@ from types import SimpleNamespace
 import hypothesis
 import pytest
 import torch
+import urllib3
 
 import edge_runtime.cli
 import server_train.cli
+from edge_runtime import Device
 from server_train import Settings, load_dataset, train
 from server_train.city.generate import write_city
+from server_train.registry.publishing import publish
+from server_train.registry.server import serving
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -54,6 +58,29 @@ def built(dataset, tmp_path_factory):
 @pytest.fixture(scope="session")
 def bundle(built):
     return built("blend").bundle
+
+
+@pytest.fixture
+def site(bundle, tmp_path):
+    """A served repository with the city's bundle, and a device that has synced it."""
+    repository, _ = publish(bundle, tmp_path / "repo")
+    with serving(repository) as url:
+        device = Device(tmp_path / "home")
+        device.init(url, repository.path / "root.json")
+        device.sync()
+
+        def call(method, path, token=None, body=None):
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            data = {"body": body} if isinstance(body, bytes) else {"json": body}
+            return urllib3.request(method, url + path, headers=headers, retries=False, **data)
+
+        def sync():
+            repository.release()
+            return device.sync()
+
+        yield SimpleNamespace(
+            repository=repository, url=url, device=device, call=call, sync=sync, token=repository.people.add_token
+        )
 
 
 def _command(main, capsys):

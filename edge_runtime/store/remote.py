@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 from tuf.api.metadata import TargetFile
-from tuf.ngclient import Updater
+from tuf.ngclient import Updater, UpdaterConfig
 
 from edge_runtime.store.documents import Source
 from edge_runtime.store.transport import Transport
@@ -14,6 +14,7 @@ from protocol import feed
 from protocol.errors import UpdateError
 
 TRUST = "trust"
+_CONFIG = UpdaterConfig(max_root_rotations=10_000)  # each sync walks the chain from the root that `init` was given
 
 logging.getLogger("tuf").addHandler(logging.NullHandler())
 
@@ -29,7 +30,9 @@ class Remote:
         for draft in self._trust.glob("tmp*"):  # of a sync that was killed
             draft.unlink()
         metadata = f"{source.url}/{feed.METADATA_PATH}/"
-        self._updater = Updater(str(self._trust), metadata, fetcher=transport, bootstrap=source.root.encode())
+        self._updater = Updater(
+            str(self._trust), metadata, fetcher=transport, config=_CONFIG, bootstrap=source.root.encode()
+        )
         self._updater.refresh()
 
     def index(self) -> feed.Index:

@@ -33,8 +33,11 @@ def restack(
         else:
             kept.insert(0, name)
     complaints: list[str] = []
+    older = set(model.row_of if model else ()).union(*(shelves[name].ids for name in kept))
     for at in range(0, len(pending), _MOST_ROWS):
         found = list(_read(mirror, pending[at : at + _MOST_ROWS], complaints))
+        # A withdrawal needs a place only while something older still lists the item.
+        found = [(one, status) for one, status in found if not status or one.item in older]
         if not shelves:  # with no shelf to override, an SD that the bundle has just so needs no place
             found = [(service, status) for service, status in found if status or not _in_bundle(model, service)]
         if found:

@@ -1,6 +1,7 @@
 """A sync: download, verify, trial-load, and only then switch. Any failure leaves the last good state ranking."""
 
 import hashlib
+import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -22,10 +23,11 @@ from edge_runtime.store.shelving import restack
 from edge_runtime.store.transport import Transport
 from protocol import feed
 from protocol.errors import StoreError, UcwwError, UpdateError
-from protocol.folders import MANIFEST, parse_manifest, write_folder
+from protocol.folders import MANIFEST, drafts, parse_manifest, write_folder
 from protocol.manifest import BundleManifest
 from protocol.service import Readings
 
+_OUR_FOLDER = re.compile(r"\.?([0-9a-f]{16}|[0-9a-f]{64})(\.[0-9a-f]{8}(\.old)?)?")
 _CAUSES: list[tuple[type[Exception], str]] = [
     (exceptions.ExpiredMetadataError, "the repository's metadata has expired, or this device's clock is ahead"),
     (exceptions.BadVersionNumberError, "the server offers an older version than this device has seen"),
@@ -156,7 +158,7 @@ def _sweep(home: Path) -> None:
     except StoreError:
         return
     for path in (*home.glob(f"{MODELS}/*"), *home.glob(f"{SHELVES}/*")):
-        if path.name not in (state.model, *state.shelves):
+        if _OUR_FOLDER.fullmatch(path.name) and path.name not in (state.model, *state.shelves):
             shutil.rmtree(path, ignore_errors=True)
-    for draft in home.glob(f".{State.NAME}.*"):
+    for draft in drafts(home / State.NAME):
         draft.unlink()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from edge_runtime.cli.asking import read_private
 from edge_runtime.terminal import Parser, plain, print_json, tell
 from protocol import limits
+from server_train import zones
 from server_train.cli.common import AddParser, add_data, command, load, print_table
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def add_commands(add: AddParser) -> None:
     publish.add_argument("--force", action="store_true", help="even if it has fallen sharply against the live one")
     serve = on_repository(add, "serve", "serve devices, providers and the handset page", _serve)
     serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--timezone", help="the deployment's, until a bundle is published")
     serve.add_argument("--port", type=int, default=8000, metavar="N")
     serve.add_argument(
         "--rate", type=float, default=limits.REQUESTS_PER_SECOND, metavar="N", help="a token's requests a second"
@@ -96,7 +98,10 @@ def _serve(found: Namespace) -> None:
 
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    with serving(_open(found, create=True), found.host, found.port, found.rate) as url:
+    repository = _open(found, create=True)
+    if found.timezone:
+        repository.set_timezone(zones.checked(found.timezone))
+    with serving(repository, found.host, found.port, found.rate) as url:
         if not PAGE.exists():
             tell(f"note: {NO_PAGE}")
         print(plain(f"Serving {found.repo} at {url}"), flush=True)
@@ -106,6 +111,8 @@ def _serve(found: Namespace) -> None:
 def _put(found: Namespace) -> None:
     dataset, _ = load(found, catalogue=True)
     repository = _open(found, create=True)
+    if found.timezone or repository.published().timezone == "UTC":
+        repository.set_timezone(dataset.timezone)
     new = repository.services.put(dataset.services[: dataset.listed])
     _finish(repository, f"Put {dataset.listed:,} service descriptions, {new:,} of them new.")
 

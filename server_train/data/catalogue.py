@@ -129,7 +129,7 @@ def _reader(name: str, table: Table, reading: Reading) -> Callable[[str], Any]:
 
 
 def _settle_places(table: Table, fields: dict[str, list[Any]], reading: Reading) -> None:
-    """Pair the coordinates, find each place's time zone, and name the hours that do not parse."""
+    """Pair the coordinates, find each place's time zone and holidays, and name the hours that do not parse."""
     lines = table.frame[LINE]
     latitudes, longitudes, stated, hours = (
         fields.setdefault(name, [None] * len(lines)) for name in ("latitude", "longitude", "timezone", "opening_hours")
@@ -139,6 +139,8 @@ def _settle_places(table: Table, fields: dict[str, list[Any]], reading: Reading)
     for row in halves:
         latitudes[row] = longitudes[row] = None
     fields["timezone"] = [zone or zones.at(*place) for zone, *place in zip(stated, latitudes, longitudes, strict=True)]
+    countries = zip(fields.get("country", [None] * len(lines)), hours, fields["timezone"], strict=True)
+    fields["country"] = [country or zones.holiday_country(text, zone) for country, text, zone in countries]
     broken = {text for text in set(hours) if text and not opening_hours.validate(text)}
     rows = [row for row, text in enumerate(hours) if text in broken]
     what = "opening hours do not parse, and count as unknown"

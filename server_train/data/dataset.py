@@ -1,16 +1,17 @@
 """The `Dataset`: a catalogue, a log and their side tables, with ids turned into rows."""
 
 import os
-import zoneinfo
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from protocol.errors import DataError, UsageError
 from protocol.service import Service
+from server_train import zones
 from server_train.data import columns, headers
 from server_train.data.catalogue import read_catalogue
 from server_train.data.log import catalogue_in, read_log
@@ -68,9 +69,7 @@ def _start_reading(options: ReadOptions | None) -> Reading:
     options = options or ReadOptions()
     if unknown := options.columns.keys() - headers.NAMES:
         raise UsageError(f'"{unknown.pop()}" is not one of our columns. They are: {", ".join(sorted(headers.NAMES))}.')
-    if options.timezone and options.timezone not in zoneinfo.available_timezones():
-        raise UsageError(f'"{options.timezone}" is not a time zone. Write it like Europe/Dublin.')
-    return Reading(options)
+    return Reading(msgspec.structs.replace(options, timezone=options.timezone and zones.checked(options.timezone)))
 
 
 def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:

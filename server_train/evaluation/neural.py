@@ -12,6 +12,7 @@ from server_train.graph.arkg import INTERACT, Arkg
 from server_train.graph.usage import Matrix, Usage, entry_rows, row_sizes
 from server_train.models.descent import Descent, run_epochs, run_until_best
 from server_train.models.kernels import product
+from server_train.models.negatives import Negatives
 from server_train.models.ranking import Scores, Validation
 from server_train.models.task import Amount, Config, Count, Positive, Task, Width
 from server_train.models.transd import TransD, TransDConfig
@@ -23,7 +24,7 @@ _HIDDEN = 16
 class NeuralConfig(Config, frozen=True):
     dim: Width = 32
     rate: Positive = 0.01
-    l2: tuple[Amount, ...] = (0.003, 0.03)
+    l2: tuple[Amount, ...] = (0.01, 0.05)
     negatives: Count = 4
     epochs: Count = 60
 
@@ -132,15 +133,17 @@ def _scores(net: Net, histories: Matrix) -> Scores:
 def _epochs(task: Task, net: Net, usage: Usage, config: NeuralConfig, l2: float) -> Callable[[], None]:
     descent = Descent(type(net).__name__, (one for one in net.parameters() if one.requires_grad), config.rate)
 
+    sampler = Negatives(usage.popularity, 0.75)
+
     def epoch() -> None:
         for users, rng in descent.batches(task, np.flatnonzero(row_sizes(usage.likes)), _BATCH_USERS):
             likes = usage.likes[users]
-            rows = np.column_stack([likes.indices, rng.integers(likes.shape[1], size=(likes.nnz, config.negatives))])
+            rows = np.column_stack([likes.indices, sampler.draw(rng, likes.nnz, config.negatives)])
             people = net.people(users, likes, leave_out=True)
             items = net.items().index_select(0, task.tensor(rows.ravel())).unflatten(0, rows.shape)
-            scores = net.pair(people, items[..., :-1]) + items[..., -1]
+            scores = net.pair(people, items[..., :-1]) + items[..., -1] - task.tensor(sampler.correction[rows])
             size = people.square().sum(1).mean() + items[..., : config.dim].square().sum(2).mean()
-            descent.step(F.softplus(scores[:, 1:] - scores[:, :1]).mean() + l2 * size)
+            descent.step(l2 * size - scores.log_softmax(1)[:, 0].mean())
 
     return epoch
 

@@ -27,7 +27,7 @@ class BlendConfig(Config, frozen=True):
     ease_head: Count = 4000
     rp3_alpha: Amount = 0.7
     rp3_beta: Amount = 0.3
-    new_share: Share = 0.08  # of the items: hidden from the parts, and shown to the ranker as new SDs
+    new_share: Share = 0.06  # of the items: hidden from the parts, and shown to the ranker as new SDs
     ranker: RankerConfig = RankerConfig()
 
 

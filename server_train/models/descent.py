@@ -13,6 +13,7 @@ from protocol.errors import TrainingError
 from server_train.models.task import Task
 
 _PATIENCE = 3  # validations in a row without a gain
+_TIED = 0.01  # figures this close differ by chance, and the longer training is kept
 _MOST_STEPS = 64  # of one epoch. Each step touches every weight, so with more data the batches grow instead
 _FEWEST_STEPS = 4
 
@@ -65,7 +66,7 @@ def run_until_best(
     every: int,
 ) -> tuple[int, float | None]:
     """Leave `module` as it was at its best validation figure. With none to go by, stop after a quarter of `most`."""
-    best, best_done, state = -1.0, 0, None
+    best, kept, kept_done, best_done, state = -1.0, -1.0, 0, 0, None
     for done in range(1, most + 1):
         epoch()
         figure = None
@@ -74,10 +75,12 @@ def run_until_best(
             if figure is None and done >= most / 4:
                 return done, None
             if figure is not None and figure > best:
-                best, best_done, state = figure, done, copy.deepcopy(module.state_dict())
+                best, best_done = figure, done
+            if figure is not None and figure >= best * (1 - _TIED):
+                kept, kept_done, state = figure, done, copy.deepcopy(module.state_dict())
         task.progress(stage, done, most, figure)
         if state and done - best_done >= _PATIENCE * every:
             break
     assert state is not None
     module.load_state_dict(state)
-    return best_done, best
+    return kept_done, kept

@@ -23,7 +23,7 @@ _SHRINK = 0.1  # propagation's numbers share a row's int8 scale with the tower's
 
 class KgepConfig(Config, frozen=True):
     tower: TowerConfig = TowerConfig()
-    propagation: NetConfig = NetConfig(epochs=2, transd=TransDConfig(epochs=4))
+    propagation: NetConfig = NetConfig(epochs=2, user_l2=0.01, transd=TransDConfig(epochs=4))
 
 
 class Person(NamedTuple):

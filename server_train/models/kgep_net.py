@@ -19,6 +19,7 @@ from server_train.graph.usage import Matrix, Usage, binary, entry_rows, row_size
 from server_train.models.descent import Descent
 from server_train.models.encoder import Linear, Slots, tabulate
 from server_train.models.kernels import product
+from server_train.models.negatives import Negatives
 from server_train.models.propagation import Propagation, Tails, structure
 from server_train.models.task import Amount, Config, Count, Positive, Task, Width
 from server_train.models.transd import TransD, TransDConfig
@@ -32,8 +33,10 @@ class NetConfig(Config, frozen=True):
     dim: Width = 16
     layers: Annotated[int, msgspec.Meta(ge=0, le=3)] = 1
     rate: Positive = 0.02
-    l2: Amount = 1e-3
+    l2: Amount = 0.01
+    user_l2: Amount = 1.0  # a user has few likes to learn a vector from
     negatives: Count = 4
+    negative_power: Amount = 0.75  # negatives are drawn by popularity to this power
     epochs: Count = 80
     transd: TransDConfig = TransDConfig()
 
@@ -78,7 +81,7 @@ class KgepNet(nn.Module):
         return product(self.similar[users], F.pad(self.users, (0, 1), value=1.0))
 
     def epoch(self, usage: Usage) -> None:
-        warm, sizes = np.flatnonzero(usage.popularity), row_sizes(usage.likes)
+        sampler, sizes = Negatives(usage.popularity, self.config.negative_power), row_sizes(usage.likes)
         users = np.flatnonzero(sizes >= (1 if self.has_users else 2))
         per_pair = (1 + self.config.negatives) * len(self.propagation.group_relation) * self.config.dim
         per_user = len(self.propagation.link_heads) * self.config.dim
@@ -88,13 +91,13 @@ class KgepNet(nn.Module):
                 batch, min(len(batch), 1 + (pairs * per_pair + len(batch) * per_user) // _CHUNK_NUMBERS)
             )
             for some in chunks[1:]:
-                torch.autograd.backward(self._loss(usage.likes, some, warm, rng) / pairs)
-            self.descent.step(self._loss(usage.likes, chunks[0], warm, rng) / pairs)
+                torch.autograd.backward(self._loss(usage.likes, some, sampler, rng) / pairs)
+            self.descent.step(self._loss(usage.likes, chunks[0], sampler, rng) / pairs)
 
-    def _loss(self, all_likes: Matrix, users: Array, warm: Array, rng: np.random.Generator) -> Tensor:
+    def _loss(self, all_likes: Matrix, users: Array, sampler: Negatives, rng: np.random.Generator) -> Tensor:
         """Each of a user's likes is predicted from the others, and its negatives from the same others."""
         tensor, net, likes = self.task.tensor, self.propagation, all_likes[users]
-        negatives = rng.choice(warm, (likes.nnz, self.config.negatives))
+        negatives = sampler.draw(rng, likes.nnz, self.config.negatives)
         distinct, places = np.unique(np.column_stack([likes.indices, negatives]), return_inverse=True)
         rows, where, owners = tensor(distinct), tensor(places).view(likes.nnz, -1), tensor(entry_rows(likes))
         count = tensor(row_sizes(likes) - 1.0)[owners, None]
@@ -116,11 +119,11 @@ class KgepNet(nn.Module):
         layers = net.items(view, viewer, nodes, Tails(*map(at, net.tails(self.item_slots[rows]))))
         attention = view.attention.index_select(0, viewer)
         person = net.users(attention, first, [others(layer[:, 0]) for layer in layers[:-1]], count, similar)
-        logits = (person[:, None] * layers[-1]).sum(2)
+        logits = (person[:, None] * layers[-1]).sum(2) - tensor(sampler.correction[distinct])[where]
         if self.has_users:
             logits = logits + (self.general_users[tensor(users)][owners, None] * self.general_items[rows][where]).sum(2)
         unliked = tensor(likes[entry_rows(likes).repeat(negatives.shape[1]), negatives.ravel()] == 0).view(
             negatives.shape
         )
         errors = F.softplus(-logits[:, 0]).sum() + (F.softplus(logits[:, 1:]) * unliked).sum()
-        return errors + self.config.l2 * (nodes.square().sum() + first.square().sum())
+        return errors + self.config.l2 * nodes.square().sum() + self.config.user_l2 * first.square().sum()

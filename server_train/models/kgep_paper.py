@@ -77,7 +77,7 @@ def fit(task: Task, config: NetConfig) -> Fitted:
         def validate() -> float | None:
             return validation.of_model(KgepPaper(_weights(net, usage)), _profiles(net, usage))
 
-        epochs, figure = run_until_best(task, "propagation", net, lambda: net.epoch(usage), validate, config.epochs, 4)
+        epochs, figure = run_until_best(task, "propagation", net, lambda: net.epoch(usage), validate, config.epochs, 2)
     final = KgepNet(task, config, task.usage)
     run_epochs(task, "propagation, all data", lambda: final.epoch(task.usage), epochs)
     weights, profiles = _weights(final, task.usage), _profiles(final, task.usage)

@@ -19,6 +19,7 @@ from server_train.graph.usage import Matrix, Usage, entry_rows, keep_columns, ke
 from server_train.models.descent import Descent, run_epochs, run_until_best
 from server_train.models.encoder import Linear, prior
 from server_train.models.kernels import product, unit
+from server_train.models.negatives import Negatives
 from server_train.models.ranking import Validation
 from server_train.models.task import Amount, Config, Count, Positive, Share, Task, Width
 
@@ -122,7 +123,7 @@ class _Fitting:
         self.warm, self.likes, self.means = self.task.tensor(warm), usage.likes[:, warm], tower.means[warm]
         self.users = np.flatnonzero(row_sizes(self.likes) > 1)
         self.counts = usage.popularity[warm]
-        self.draws = np.cumsum(self.counts**0.5) / np.sum(self.counts**0.5)
+        self.negatives = Negatives(self.counts, 0.5)
         self.live = copy.copy(tower)
         self.live._parameters = {name: nn.Parameter(one.detach().clone()) for name, one in tower.named_parameters()}
         self.live.own = nn.Parameter(tower.own.detach()[self.warm])
@@ -166,8 +167,8 @@ class _Fitting:
         """The softmax's gradient, by hand: autograd would pass over the (users, items) array many more times."""
         tensor, rows = self.task.tensor, None
         if len(targets) > 2 * _SAMPLED:
-            chosen = np.unique(np.concatenate([hidden.indices, np.searchsorted(self.draws, rng.random(_SAMPLED))]))
-            drawn = _SAMPLED * (self.draws[chosen] - np.where(chosen > 0, self.draws[chosen - 1], 0))
+            chosen = np.unique(np.concatenate([hidden.indices, self.negatives.draw(rng, _SAMPLED)]))
+            drawn = _SAMPLED * self.negatives.chances[chosen]
             chance = -np.expm1(-drawn - self.counts[chosen] * hidden.nnz / self.likes.nnz)
             rows, seen, hidden = tensor(chosen), seen[:, chosen], hidden[:, chosen]
             targets = targets[rows]

@@ -63,8 +63,7 @@ def create_app(repository: Repository, releaser: Releaser, rate: float = limits.
     @app.put(f"/{feed.SERVICES_PATH}/<id:item>")
     def put_service(item: str) -> Response:
         provider = caller("provider")
-        services.check_owner(item, provider)
-        service = bodies.service_of(request.get_data(), item, provider)
+        service = bodies.service_of(request.get_data(), item, services.owners(item, provider))
         new = services.put([service], provider)
         releaser.wake()
         return _json(service, HTTPStatus.CREATED if new else HTTPStatus.OK)

@@ -9,9 +9,9 @@ import opening_hours
 
 from protocol import limits
 from protocol.service import FIELDS, Instant, ItemId, Lifetime, LiveValue, Qos, Reading, ReadingName, Service
-from protocol.tokens import token
 from server_train import zones
 from server_train.registry.refusal import Refusal
+from server_train.registry.services import provider_tokens
 
 T = TypeVar("T")
 _SKEW = timedelta(minutes=2)
@@ -40,9 +40,9 @@ def decoded(body: bytes, kind: type[T] | Any) -> T:
     return found
 
 
-def service_of(body: bytes, item: str, provider: str) -> Service:
-    """The SD, with its id, its provider and its time zone filled in."""
-    fields: dict[str, Any] = {"item": item, "provider": provider} | decoded(body, dict[str, Any])
+def service_of(body: bytes, item: str, owners: str | tuple[str, ...]) -> Service:
+    """The SD, with its id, its providers, its time zone and its holidays' country filled in."""
+    fields: dict[str, Any] = {"item": item} | decoded(body, dict[str, Any])
     service: Service = decoded(msgspec.json.encode(fields), Service)
     unknown = fields.keys() - FIELDS | (fields.get("qos") or {}).keys() - set(Qos.__struct_fields__)
     for reading in (fields.get("live") or {}).values():
@@ -51,15 +51,17 @@ def service_of(body: bytes, item: str, provider: str) -> Service:
         raise _invalid(f'"{min(unknown)}" is not a field of an SD. Other relations go under "attributes".')
     if service.item != item:
         raise _invalid(f'The body has the id "{service.item}", and the URL "{item}".')
-    if token("provider", provider) not in {token("provider", name) for name in service.values("provider")}:
-        raise Refusal(HTTPStatus.FORBIDDEN, f'This token writes for the provider "{provider}" alone.')
+    owned = msgspec.structs.replace(service, provider=owners)
+    if not provider_tokens(service) <= provider_tokens(owned):
+        raise Refusal(HTTPStatus.FORBIDDEN, f"This SD's provider is {', '.join(owned.values('provider'))}.")
     if service.opening_hours and not opening_hours.validate(service.opening_hours):
         raise _invalid('opening_hours is not in OpenStreetMap syntax, such as "Mo-Fr 09:00-17:00; PH off".')
     try:
         zone = zones.named(service.timezone) if service.timezone else zones.at(service.latitude, service.longitude)
     except ValueError as error:
         raise _invalid(f'timezone "{service.timezone}" is {error}.') from error
-    return msgspec.structs.replace(service, timezone=zone)
+    country = service.country or zones.holiday_country(service.opening_hours, zone)
+    return msgspec.structs.replace(owned, timezone=zone, country=country)
 
 
 def readings_of(body: bytes) -> dict[str, dict[str, Reading]]:

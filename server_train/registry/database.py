@@ -30,8 +30,8 @@ CREATE TABLE live (item TEXT, name TEXT, time REAL, expires REAL, reading BLOB, 
 CREATE TABLE tokens (hash TEXT PRIMARY KEY, role TEXT NOT NULL, name TEXT NOT NULL, created TEXT NOT NULL);
 CREATE TABLE events (user TEXT, id TEXT, item TEXT NOT NULL, time TEXT NOT NULL, rating REAL, PRIMARY KEY (user, id));
 CREATE TABLE profiles (user TEXT PRIMARY KEY, profile BLOB NOT NULL);
--- Hashes of users who deleted their events: a profile trained before that must not come back.
-CREATE TABLE erased (user_hash TEXT PRIMARY KEY);
+-- Hashes of users who deleted their events: no earlier dataset or profile may bring them back.
+CREATE TABLE erased (user_hash TEXT PRIMARY KEY, time REAL NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

@@ -3,6 +3,7 @@
 The tables are JSON Lines: nothing in them is lost, and no spreadsheet takes a provider's text for a formula.
 """
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -27,9 +28,10 @@ def write_dataset(repository: Repository, out: Path, earlier: "Dataset | None" =
         raise UsageError(f"{repository.path} has no services yet. Publish a bundle, or put some.")
     tables: dict[str, list[Any]] = {"items": [msgspec.structs.replace(one, live=None) for one in services]}
     tables |= _tables_of(earlier, repository) if earlier else {"interactions": []}
-    tables["interactions"] += [
-        dict(zip(("user", "item", "timestamp", "rating"), event, strict=True)) for event in repository.people.events()
-    ]
+    had = {(row["user"], row["item"], row["timestamp"]) for row in tables["interactions"]}
+    for user, item, stamp, rating in repository.people.events():
+        if (user, item, time := datetime.fromisoformat(stamp).replace(microsecond=0)) not in had:
+            tables["interactions"].append({"user": user, "item": item, "timestamp": time, "rating": rating})
     files = {f"{name}.jsonl": msgspec.json.Encoder().encode_lines(rows) for name, rows in tables.items() if rows}
     write_folder(out, DatasetManifest(), files, private=True)
     return {name: len(rows) for name, rows in tables.items() if rows}
@@ -48,6 +50,7 @@ def _tables_of(dataset: "Dataset", repository: Repository) -> dict[str, list[Any
     events = dataset.events.with_columns(
         row=pl.Series([one.item for one in dataset.services]).gather(dataset.events["row"])
     )
+    events = events.with_columns(pl.col("time").dt.convert_time_zone("UTC"))
     events = events.rename({"row": "item", "time": "timestamp"}).rename(lambda name: name.removeprefix(CONTEXT))
     return {
         "interactions": named(events, "user").to_dicts(),

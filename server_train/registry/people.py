@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -58,19 +59,23 @@ class People:
         rows = [(user, one.id, one.item, one.time.isoformat(), one.rating) for one in events]
         with self._database.transaction() as connection:
             added = connection.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", rows).rowcount
-            if rows:
-                connection.execute("DELETE FROM erased WHERE user_hash = ?", (_hash(user),))
         return max(0, added)
 
     def erase(self, user: str) -> None:
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM events WHERE user = ?", (user,))
             connection.execute("DELETE FROM profiles WHERE user = ?", (user,))
-            connection.execute("REPLACE INTO erased VALUES (?)", (_hash(user),))
+            connection.execute("REPLACE INTO erased VALUES (?, ?)", (_hash(user), time.time()))
         self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds the deleted pages
 
     def is_erased(self, user: str) -> bool:
         return bool(self._database.one("SELECT 1 FROM erased WHERE user_hash = ?", _hash(user)))
+
+    def may_have_profile(self, user: str, trained: datetime) -> bool:
+        """After a deletion, only a later model may know the user, and only if they have sent events since."""
+        erased = self._database.one("SELECT time FROM erased WHERE user_hash = ?", _hash(user))
+        returned = erased and self._database.one("SELECT 1 FROM events WHERE user = ? LIMIT 1", user)
+        return erased is None or bool(returned and trained.timestamp() > erased)
 
     def profile(self, user: str) -> bytes | None:
         found: bytes | None = self._database.one("SELECT profile FROM profiles WHERE user = ?", user)

@@ -24,7 +24,7 @@ def publish(
 ) -> tuple[Repository, int]:
     """Also returns how many of the bundle's SDs the registry's own entries override. A rollback is an old bundle."""
     folder = Folder(bundle, BundleManifest)
-    Recommender.open(bundle).recommend()
+    Recommender.open(bundle).recommend(interests="trial")  # runs both graphs
     about, shelf = folder.manifest, Shelf(folder, folder.manifest.arrays)
     files = {MANIFEST: msgspec.json.encode(about), **{name: bytes(folder[name]) for name in about.files}}
     private = list(_profiles(profiles, about.model_id)) if profiles else None
@@ -43,7 +43,9 @@ def publish(
             connection.executemany("INSERT INTO catalogue VALUES (?, ?)", rows)
             if private is not None or found.database.get("model id", str) != about.model_id:
                 connection.execute("DELETE FROM profiles")
-                kept = [(user, data) for user, data in private or () if not found.people.is_erased(user)]
+                kept = [
+                    (user, data) for user, data in private or () if found.people.may_have_profile(user, about.created)
+                ]
                 connection.executemany("REPLACE INTO profiles VALUES (?, ?)", kept)
             found.database.set("summary", about.summary)
             found.database.set("model id", about.model_id)

@@ -97,16 +97,25 @@ class Repository:
         """Release, renew what is about to expire, and prune. Returns a warning if the offline root key is needed."""
         with self.locked():
             now, expires = datetime.now(UTC), self._signing.expires()
+            if self.published().signed:  # first, so that a full disk can mend
+                targets.prune(self.public, set(self._paths(self.published())))
             if root_key or (self._signing.root().expires - now < signing.ROOT_NOTICE and self._signing.has_root_key()):
                 self._signing.next_root(root_key)
             self.release(force or expires is None or expires - now < signing.ONLINE_RENEWAL)
-            targets.prune(self.public, set(self._paths(self.published())))
             end = self._signing.root().expires
         if end - now >= signing.ROOT_NOTICE:
             return None
         return (
             f"Devices stop updating on {end:%Y-%m-%d}, when the root expires. Run `server_train renew --root-key FILE`."
         )
+
+    def set_timezone(self, timezone: str) -> None:
+        """The deployment's, for as long as no bundle states it."""
+        with self.locked(), self.database.transaction():
+            state = self.published()
+            if state.model is None and state.timezone != timezone:
+                state.timezone = timezone
+                self.save(state, state)
 
     def rotate(self, root_key: Path | None = None, root_too: bool = False) -> Path | None:
         """Replace the online key, and the root key if asked, whose new file is then returned."""

@@ -22,8 +22,8 @@ from server_train.registry.refusal import Refusal
 _NULL = b"null"
 
 
-def _owners(service: Service) -> list[str]:
-    return [token("provider", name) for name in service.values("provider")]
+def provider_tokens(service: Service) -> set[str]:
+    return {token("provider", name) for name in service.values("provider")}
 
 
 def _service_of(line: bytes) -> Service | None:
@@ -47,7 +47,7 @@ class Services:
                     )
                 new += current is None
                 if service != current or not self._database.one("SELECT 1 FROM changes WHERE item = ?", service.item):
-                    self._write(service.item, service, _owners(service), barred=False)
+                    self._write(service.item, service, list(service.values("provider")), barred=False)
         return new
 
     def withdraw(self, items: Iterable[str], provider: str | None = None) -> None:
@@ -60,8 +60,10 @@ class Services:
                 if connection.execute("DELETE FROM live WHERE item = ?", (item,)).rowcount:
                     self._database.set("live changed", True)
 
-    def check_owner(self, item: str, provider: str) -> None:
-        self._look_up(item, provider)
+    def owners(self, item: str, provider: str) -> str | tuple[str, ...]:
+        """An SD's `provider` field once `provider` has written it. No provider can change who owns an SD."""
+        names = self._look_up(item, provider)[1] or [provider]
+        return names[0] if len(names) == 1 else tuple(names)
 
     def get(self, item: str, provider: str | None = None) -> Service:
         found = self._look_up(item, provider)[0]
@@ -100,8 +102,9 @@ class Services:
         if rows := self._database.rows("SELECT line, owners, barred FROM changes WHERE item = ?", item):
             service, owners, barred = _service_of(rows[0][0]), msgspec.json.decode(rows[0][1]), bool(rows[0][2])
         elif listed := self._database.one("SELECT service FROM catalogue WHERE item = ?", item):
-            owners = _owners(service := decode_service(listed))
-        if provider is not None and owners is not None and token("provider", provider) not in owners:
+            owners = list((service := decode_service(listed)).values("provider"))
+        allowed = {token("provider", name) for name in owners or ()}
+        if provider is not None and owners is not None and token("provider", provider) not in allowed:
             raise Refusal(HTTPStatus.CONFLICT, f'"{item}" belongs to another provider. Choose another id.')
         return service, owners, barred
 
