@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SETUP := .venv/.installed
 
-.PHONY: setup demo test lint
+WEB := edge_runtime/web
+
+.PHONY: setup demo lint test web test-web test-arm bench
 
 setup: $(SETUP)
 
@@ -19,6 +21,22 @@ lint: $(SETUP)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(WEB)/node_modules: $(WEB)/package-lock.json
+	@command -v npm >/dev/null || { echo "The handset page needs Node.js 20 or later. All else works without it."; exit 2; }
+	cd $(WEB) && npm ci --silent && touch node_modules
+
+web: $(WEB)/node_modules
+	cd $(WEB) && npm run --silent build
+
+test-web: $(SETUP) web
+	cd $(WEB) && npm run --silent lint && PYTHON=$(CURDIR)/$(BIN)/python npm test --silent
+
+test-arm: $(SETUP)
+	tests/arm/run
+
+bench: $(SETUP)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA)) $(ONLY)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.shelf import Array, Shelf, Status, lay_out
-from protocol import limits, manifest
+from protocol import manifest
 from protocol.folders import Folder
 from protocol.service import Service
-from protocol.tokens import relation_of, tokens
+from protocol.tokens import model_tokens, tokens
 
 _IMPORTED_BY_HOST = "onnxruntime" in sys.modules
 
@@ -40,16 +40,6 @@ def padded(lists: Sequence[Sequence[int]], pad: int) -> Array:
     for row, found in zip(table, lists, strict=True):
         row[: len(found)] = sorted(found)
     return table
-
-
-def model_tokens(found: Sequence[str]) -> list[str]:
-    """The first values of each relation: a list of a thousand tags says no more than its start."""
-    if len(found) <= limits.TOKENS_PER_RELATION:
-        return list(found)
-    groups: dict[str, list[str]] = {}
-    for text in found:
-        groups.setdefault(relation_of(text), []).append(text)
-    return [text for group in groups.values() for text in group[: limits.TOKENS_PER_RELATION]]
 
 
 class Model:

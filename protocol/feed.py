@@ -5,7 +5,8 @@ from typing import Annotated
 import msgspec
 
 from protocol import limits
-from protocol.service import Amount, Instant, ItemId
+from protocol.service import Amount, Instant, ItemId, Service
+from protocol.tokens import model_tokens, tokens
 
 METADATA_PATH = "v1/metadata"
 TARGETS_PATH = "v1/targets"
@@ -52,6 +53,11 @@ class Entry(msgspec.Struct, frozen=True):
     item: ItemId
     service: msgspec.Raw
     tokens: msgspec.Raw = msgspec.Raw(b"[]")
+
+    @classmethod
+    def of(cls, seq: int, item: str, service: Service | None) -> "Entry":
+        parts = service, model_tokens(tokens(service)) if service else []
+        return cls(seq, item, *(msgspec.Raw(msgspec.json.encode(part)) for part in parts))
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

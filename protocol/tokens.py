@@ -60,6 +60,16 @@ def tokens(service: Service, buckets: Buckets = BUCKETS) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def model_tokens(found: Sequence[str]) -> list[str]:
+    """The first values of each relation: a list of a thousand tags says no more than its start."""
+    if len(found) <= limits.TOKENS_PER_RELATION:
+        return list(found)
+    groups: dict[str, list[str]] = {}
+    for text in found:
+        groups.setdefault(relation_of(text), []).append(text)
+    return [text for group in groups.values() for text in group[: limits.TOKENS_PER_RELATION]]
+
+
 def _buckets(service: Service, buckets: Buckets) -> Iterator[str]:
     for name, edges in buckets.items():
         value = getattr(service, name)

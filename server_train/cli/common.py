@@ -43,6 +43,14 @@ def add_data(
     group.add_argument("--timezone", help="the deployment's (default: that of most services, else UTC)")
 
 
+def check_output(path: Path, signature: str) -> None:
+    """Before the work, not after it."""
+    if not path.parent.is_dir():
+        raise UsageError(f"{path.parent} is not a folder. Make it first.")
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or signature.encode() in path.read_bytes())):
+        raise UsageError(f"{path} holds something other than an earlier result. Name a new file.")
+
+
 def settings_of(found: Namespace) -> "Settings":
     """The config file's settings; flags win."""
     from server_train.settings import Settings, read_settings

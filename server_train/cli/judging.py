@@ -6,7 +6,7 @@ from pathlib import Path
 from edge_runtime.terminal import plain, print_json, tell
 from protocol.errors import UsageError
 from protocol.folders import write_file
-from server_train.cli.common import AddParser, add_data, command, load, print_table, progress
+from server_train.cli.common import AddParser, add_data, check_output, command, load, print_table, progress
 
 _TUNED = "# Written by server_train tune."
 
@@ -32,14 +32,6 @@ def add_commands(add: AddParser) -> None:
         parser.add_argument("--seed", type=int, default=0, metavar="N")
 
 
-def _check_output(path: Path, signature: str) -> None:
-    """Before the work, not after it."""
-    if not path.parent.is_dir():
-        raise UsageError(f"{path.parent} is not a folder. Make it first.")
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or signature.encode() in path.read_bytes())):
-        raise UsageError(f"{path} holds something other than an earlier result. Name a new file.")
-
-
 def _evaluate(found: Namespace) -> None:
     from server_train.data.dataset import load_dataset
     from server_train.evaluation import comparison
@@ -47,7 +39,7 @@ def _evaluate(found: Namespace) -> None:
     from server_train.evaluation.report import SIGNATURE, report
 
     if found.report:
-        _check_output(found.report, SIGNATURE)
+        check_output(found.report, SIGNATURE)
     if not found.k.replace(",", "").isdecimal():
         raise UsageError(f'-k "{found.k}" is not a list of numbers. Write it like 10,20.')
     names = [name.strip() for name in (found.models or ",".join(comparison.DEFAULT_MODELS)).split(",")]
@@ -83,7 +75,7 @@ def _tune(found: Namespace) -> None:
     from server_train.evaluation.tuning import tune
     from server_train.settings import settings_text
 
-    _check_output(found.out, _TUNED)
+    check_output(found.out, _TUNED)
     dataset, settings = load(found)
     with progress() as shown:
         best = tune(dataset, found.model, found.trials, settings, found.seed, shown)

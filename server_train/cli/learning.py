@@ -3,9 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
+import msgspec
+
 from edge_runtime.terminal import plain
-from protocol.folders import check_replaceable
-from server_train.cli.common import AddParser, add_data, command, load, progress
+from protocol.errors import UsageError
+from protocol.folders import check_replaceable, write_file
+from server_train.cli.common import AddParser, add_data, check_output, command, load, progress
 
 
 def add_commands(add: AddParser) -> None:
@@ -19,6 +22,7 @@ def add_commands(add: AddParser) -> None:
     export.add_argument("source", type=Path, metavar="RUN")
     export.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="a new folder, or an earlier bundle")
     export.add_argument("--profiles", type=Path, metavar="DIR", help="also write each user's private profile")
+    export.add_argument("--vectors", type=Path, metavar="FILE.json", help="also write test queries, for other clients")
 
 
 def _train(found: Namespace) -> None:
@@ -48,11 +52,19 @@ def _train(found: Namespace) -> None:
 
 
 def _export(found: Namespace) -> None:
+    from export import vectors
     from server_train.run import Run
 
+    if found.vectors:
+        check_output(found.vectors, vectors.KIND)
+        if found.vectors.resolve().is_relative_to(found.out.resolve()):
+            raise UsageError(f"Test vectors are no part of a bundle. Name a file outside {found.out}.")
     run = Run.load(found.source)
     agreement = run.export(found.out, found.profiles)
     size = sum(file.stat().st_size for file in found.out.iterdir())
     print(plain(f"Wrote {found.out} ({size / 1e6:.1f} MB). Its lists agree {agreement:.1%} with the trainer's."))
+    if found.vectors:
+        write_file(found.vectors, msgspec.json.encode(vectors.make_vectors(found.out)))
+        print(plain(f"Wrote test vectors to {found.vectors}."))
     if found.profiles:
         print(plain(f"Wrote {len(run.people.users):,} private profiles to {found.profiles}."))

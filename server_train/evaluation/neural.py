@@ -24,8 +24,9 @@ _HIDDEN = 16
 class NeuralConfig(Config, frozen=True):
     dim: Width = 32
     rate: Positive = 0.01
-    l2: tuple[Amount, ...] = (0.01, 0.05)
-    negatives: Count = 4
+    l2: tuple[Amount, ...] = (0.05, 1.0)  # on the person's vector
+    item_l2: Amount = 0.003
+    negatives: Count = 8
     epochs: Count = 60
 
 
@@ -142,8 +143,8 @@ def _epochs(task: Task, net: Net, usage: Usage, config: NeuralConfig, l2: float)
             people = net.people(users, likes, leave_out=True)
             items = net.items().index_select(0, task.tensor(rows.ravel())).unflatten(0, rows.shape)
             scores = net.pair(people, items[..., :-1]) + items[..., -1] - task.tensor(sampler.correction[rows])
-            size = people.square().sum(1).mean() + items[..., : config.dim].square().sum(2).mean()
-            descent.step(l2 * size - scores.log_softmax(1)[:, 0].mean())
+            size = l2 * people.square().sum(1).mean() + config.item_l2 * items[..., : config.dim].square().sum(2).mean()
+            descent.step(size - scores.log_softmax(1)[:, 0].mean())
 
     return epoch
 

@@ -10,10 +10,9 @@ import msgspec
 import numpy as np
 from scipy import sparse
 
-from edge_runtime.model import model_tokens
 from edge_runtime.shelf import Array
 from protocol import limits
-from protocol.tokens import BUCKETS, WORD, attribute_relation, relation_of, tokens
+from protocol.tokens import BUCKETS, WORD, attribute_relation, model_tokens, relation_of, tokens
 from server_train.data.dataset import Dataset
 from server_train.graph.topics import Topics, find_topics
 from server_train.graph.usage import Matrix, column_sizes, entry_rows, matrix

@@ -59,22 +59,22 @@ def path_sim(counts: Array, own: Array, other: Array) -> Array:
     return np.asarray(np.divide(2 * counts, own + other, out=np.zeros_like(counts), where=own + other > 0).clip(max=1))
 
 
-def consumer_path(usage: Usage, k: int) -> Matrix:
+def consumer_path(usage: Usage, k: int, support: int = 1) -> Matrix:
     """PathSim along service-consumer-service: M = X'X."""
-    own = usage.popularity.astype(np.float32)
+    own, floor = usage.popularity.astype(np.float32), max(support, usage.privacy.pair_users)
 
     def weigh(rows: Array, columns: Array, counts: Array) -> Array:
-        return np.where(counts >= usage.privacy.pair_users, path_sim(counts, own[rows], own[columns]), 0)
+        return np.where(counts >= floor, path_sim(counts, own[rows], own[columns]), 0)
 
     return neighbours(usage.likes.T.tocsr(), usage.likes, k, weigh)
 
 
-def friend_path(usage: Usage, k: int) -> Matrix:
+def friend_path(usage: Usage, k: int, support: int = 1) -> Matrix:
     """PathSim along service-consumer-consumer-service: M = X'(F + I)X.
 
     One person with several friends would support a pair alone, so the floor counts the people at each end.
     """
-    likes, floor = usage.likes, usage.privacy.pair_users
+    likes, floor = usage.likes, max(support, usage.privacy.pair_users)
     near = usage.friends @ likes + likes  # (users, items): how many of a user's circle like an item
     own = (likes * near).sum(0)
 

@@ -15,7 +15,7 @@ from export.signing import next_version
 from protocol import limits
 from protocol.feed import Entry
 from protocol.service import Reading, Service, decode_service
-from protocol.tokens import token, tokens
+from protocol.tokens import token
 from server_train.registry.database import Database
 from server_train.registry.refusal import Refusal
 
@@ -110,8 +110,7 @@ class Services:
 
     def _write(self, item: str, service: Service | None, owners: list[str], barred: bool) -> None:
         seq = next_version(self._database.one("SELECT max(seq) FROM changes") or 0)
-        parts = (msgspec.Raw(msgspec.json.encode(part)) for part in (service, tokens(service) if service else []))
-        line = msgspec.json.encode(Entry(seq, item, *parts))
+        line = msgspec.json.encode(Entry.of(seq, item, service))
         values = seq, item, zlib.crc32(line), msgspec.json.encode(owners), barred, line
         self._database.connection.execute("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?)", values)
 

@@ -1,12 +1,15 @@
 import json
 import shutil
+from collections import Counter
 
+import msgspec
 import onnx
 import pytest
 
 import export.bundle
 from export.contract import Query
 from export.graphs import IR_VERSION, OPSET
+from export.vectors import Vectors, answers
 from protocol.errors import TrainingError
 
 
@@ -49,3 +52,16 @@ def test_a_damaged_bundle_is_refused_in_one_line(edge, bundle, tmp_path, name, d
 def test_a_newer_format_asks_for_an_upgrade(edge, tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"kind": "bundle", "format": 2, "files": "laid out otherwise"}))
     assert "format 2, and this release reads up to 1. Upgrade" in edge.refused("recommend", "--bundle", tmp_path)
+
+
+def test_the_runtime_passes_the_test_vectors(server, built, tmp_path):
+    flags = "--out", tmp_path / "bundle", "--vectors", tmp_path / "vectors.json"
+    assert server("export", built("blend").folder / "run", *flags).code == 0
+    vectors = msgspec.json.decode((tmp_path / "vectors.json").read_bytes(), type=Vectors)
+    assert [case.expected for case in vectors.cases] == answers(tmp_path / "bundle", vectors)
+    hidden = Counter(
+        item for case in vectors.cases for item in {*(case.only or ())} - {one for one, _ in case.expected}
+    )
+    shown = Counter(item for case in vectors.cases for item, _ in case.expected)
+    for name in ("expiring", "nights", "holidays", "nearby", "full"):  # each rule is seen both ways
+        assert hidden[f"vector/{name}"] > 0 < shown[f"vector/{name}"]

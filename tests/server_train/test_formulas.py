@@ -12,7 +12,7 @@ from server_train.graph.arkg import FIRST_RELATION, Arkg
 from server_train.graph.pairs import consumer_path, friend_path, similar_users
 from server_train.graph.topics import hellinger
 from server_train.graph.usage import NO_FLOORS, Usage, binary, matrix
-from server_train.models import hybrid, kernels
+from server_train.models import hybrid, hybrid_fit, kernels
 from server_train.models.ease import ease
 from server_train.models.kgep_net import KgepNet, NetConfig
 from server_train.models.task import silent
@@ -117,8 +117,8 @@ def test_every_metapath_against_dense_path_sim(task):
     expected = np.stack([dense_path_sim(one)[history].sum(0) for one in counts], 1)[others]
     for path, at in ((consumer_path, 0), (friend_path, 1)):  # the device keeps each table at a scale of its own
         expected[:, at] /= np.median(path(usage, size).max(1).data)
-    config = hybrid.HybridConfig(neighbours=size)
-    model = hybrid.Hybrid(hybrid._weights(task, usage, hybrid._choose_paths(task, config), config))
+    config = hybrid_fit.HybridConfig(neighbours=size, support=1)
+    model = hybrid.Hybrid(hybrid_fit._weights(task, usage, hybrid_fit._choose_paths(task, config), config))
     query = model.query(torch.tensor([history]), 5)
     person, items = model.read(model.history(query), query.profile), model.items(torch.tensor(others)[None])
     assert model.paths(person, items)[0].numpy() == pytest.approx(expected, abs=1e-4)
@@ -128,7 +128,7 @@ def test_every_metapath_against_dense_path_sim(task):
 
 def test_bpr_gradient():
     theta = torch.tensor([0.5, -1.0], requires_grad=True)
-    hybrid.bpr_loss(theta, torch.tensor([[[2.0, 0.5]]])).sum().backward()
+    hybrid_fit.bpr_loss(theta, torch.tensor([[[2.0, 0.5]]])).sum().backward()
     assert theta.grad.tolist() == pytest.approx([-gap / (1 + math.exp(0.5)) for gap in (2.0, 0.5)])
 
 

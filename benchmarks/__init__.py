@@ -1,0 +1,1 @@
+"""`make bench DATA=FOLDER`: every timing that docs/performance.md gives."""
