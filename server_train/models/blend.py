@@ -12,7 +12,7 @@ from server_train.models.links import Links
 from server_train.models.ranker import Ranker
 from server_train.models.scorer import History, Scorer
 from server_train.models.task import Weights, within
-from server_train.models.tower import likeness, person_query, sweep
+from server_train.models.tower import likeness, person_query, swept_axes
 
 _LINK_LOGITS = 3.0  # what the best linked item gains in the race for the shortlist
 FIXED_FEATURES = 6  # prior, bias, new, tower, closest, history length; then two for each channel, one for each relation
@@ -30,12 +30,13 @@ class Person(NamedTuple):
 class Blend(Scorer[Person]):
     """Vectors: the tower's. Extras: prior, bias, new. Without a channel's weights, the graph has no trace of it."""
 
-    SHORTLIST = 96
     rarity: Tensor
     slot_means: Tensor
 
     def __init__(self, weights: Weights) -> None:
-        super().__init__(weights)
+        # On a large catalogue a longer shortlist gains more, and costs little beside the sweep.
+        super().__init__(weights, places=min(max(96, len(weights["vectors"]) // 200), 192))
+        self.axes = swept_axes(weights["vectors"], self.leads[0])
         self.temperature, self.ranker = float(weights["temperature"]), Ranker(within(weights, "ranker."))
         self.links = Links(within(weights, "links.")) if "links.places" in weights else None
         groups = (self.encoder.slot_relation[:, None] == self.encoder.slot_relation.unique()).float()
@@ -53,7 +54,7 @@ class Blend(Scorer[Person]):
         return Person(query, history.recent, history.length, links, inverse_best, lifts)
 
     def retrieve(self, person: Person, overlay: Items) -> tuple[Tensor, Tensor]:
-        old, new = sweep(self.vectors, person.query, self.size), person.query @ overlay.vectors.T
+        old, new = self.vectors.dot(person.query[:, : self.axes]), person.query @ overlay.vectors.T
         if not self.links:
             return old, new
         weights = person.inverse_best * (_LINK_LOGITS / self.links.channels)

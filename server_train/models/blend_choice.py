@@ -76,7 +76,7 @@ def shortlists(task: Task, model: Blend, validation: Validation, users: Array, n
         lead > -1e4
     )
     weights = torch.tensor(row_sizes(validation.held)[users], dtype=torch.float32)[:, None] ** -0.5
-    return Lists(features, rows, lead, targets * weights, min(model.size, max(2 * K, model.SHORTLIST)))
+    return Lists(features, rows, lead, targets * weights, min(model.size, max(2 * K, model.places)))
 
 
 @torch.no_grad()

@@ -81,7 +81,7 @@ def _assemble(task: Task, config: BlendConfig, tower: Tower, slots: Slots, usage
     weights = tabulate(
         graph, vectors, side_by_side(prior(graph, usage), bias, flag), slots, config.tower.dim, cyclic=True
     )
-    weights |= {"temperature": torch.tensor(config.tower.temperature), **under(choice.ranker.state_dict(), "ranker.")}
+    weights |= {"temperature": torch.tensor(tower.temperature), **under(choice.ranker.state_dict(), "ranker.")}
     tables = [rp3beta(usage, config.neighbours, config.rp3_alpha, config.rp3_beta)] if RP3 in choice.channels else []
     tables += [ease(usage, config.neighbours, config.ease_l2, config.ease_head)] if EASE in choice.channels else []
     if tables:

@@ -57,9 +57,8 @@ def _fit_key(events: pl.DataFrame, column: str, vectors: Tensor, floor: int) -> 
     shifts = torch.zeros(len(values), vectors.shape[1], requires_grad=True)
     descent = Descent("the contexts", [shifts], 0.1, shared=False)
     for step in range(_STEPS):
-        descent.optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / _STEPS)
         fit = totals @ (shifts @ items.T + base).logsumexp(1) - (shifts * sums).sum()
-        descent.step(fit + _PULL * shifts.square().sum())
+        descent.step(fit + _PULL * shifts.square().sum(), 1 - step / _STEPS)
     return values, shifts.detach()
 
 

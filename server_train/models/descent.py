@@ -2,16 +2,19 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from edge_runtime.shelf import Array
 from protocol.errors import TrainingError
 from server_train.models.task import Task
 
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 _PATIENCE = 3  # validations in a row without a gain
 _TIED = 0.01  # figures this close differ by chance, and the longer training is kept
 _MOST_STEPS = 64  # of one epoch. Each step touches every weight, so with more data the batches grow instead
@@ -25,7 +28,8 @@ class Descent:
         self, stage: str, parameters: Iterable[Tensor], rate: float, decay: float = 0.0, shared: bool = True
     ) -> None:
         self.stage, self.parameters = stage, list(parameters)
-        self.optimiser = torch.optim.AdamW(self.parameters, rate, weight_decay=decay, fused=True)
+        self.rate, self.decay = rate, decay
+        self._state = [(torch.zeros_like(one), torch.zeros_like(one), one.new_zeros(())) for one in self.parameters]
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if shared and dist.is_initialized() else (0, 1)
 
     def batches(self, task: Task, examples: Array, size: int) -> Iterator[tuple[Array, np.random.Generator]]:
@@ -34,8 +38,8 @@ class Descent:
         for batch in np.array_split(task.rng.permutation(examples), steps) if steps else ():
             yield batch[self.rank :: self.world], np.random.default_rng([int(task.rng.integers(2**63)), self.rank])
 
-    def step(self, loss: Tensor) -> None:
-        """Descend on `loss`, together with any gradient that has been gathered since the last step."""
+    def step(self, loss: Tensor, pace: float = 1.0) -> None:
+        """Descend on `loss`, and any gradient gathered since the last step, at `pace` of the rate."""
         torch.autograd.backward(loss)
         total = loss.detach().clone()
         if self.world > 1:
@@ -46,8 +50,18 @@ class Descent:
             raise TrainingError(
                 f"Training stopped: the loss of {self.stage} became {float(total)}. Lower its `rate` with --config."
             )
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        # The function, because the optimiser classes import torch's compiler, which takes over a second.
+        moved = [
+            (one, one.grad, *state)
+            for one, state in zip(self.parameters, self._state, strict=True)
+            if one.grad is not None
+        ]
+        weights, gradients, means, squares, steps = map(list, zip(*moved, strict=True))
+        with torch.no_grad():
+            settings: dict[str, Any] = {"lr": self.rate * pace, "weight_decay": self.decay, **_ADAM}
+            adamw(weights, gradients, means, squares, [], steps, **settings)
+        for one in weights:
+            one.grad = None
 
 
 def run_epochs(task: Task, stage: str, epoch: Callable[[], None], count: int) -> None:

@@ -155,6 +155,7 @@ def _descend(start: Tensor, gaps: Tensor, pull: Tensor | float, config: HybridCo
     theta = start.clone().requires_grad_()
     descent = Descent("the metapath weights", [theta], config.rate, shared=False)
     for step in range(config.steps):
-        descent.optimiser.param_groups[0]["lr"] = config.rate * (1 - step / config.steps)
-        descent.step((bpr_loss(theta, gaps) + (pull * (theta - start).square()).sum(-1)).mean())
+        descent.step(
+            (bpr_loss(theta, gaps) + (pull * (theta - start).square()).sum(-1)).mean(), 1 - step / config.steps
+        )
     return theta.detach()

@@ -14,7 +14,7 @@ from server_train.models.propagation import Propagation, View
 from server_train.models.ranking import Validation
 from server_train.models.scorer import History, Scorer
 from server_train.models.task import Config, Fitted, Task, Weights, under, within
-from server_train.models.tower import Tower, TowerConfig, likeness, person_query, sweep
+from server_train.models.tower import Tower, TowerConfig, likeness, person_query, swept_axes
 from server_train.models.transd import TransDConfig
 
 _SHARES = (0.02, 0.1, 0.25)  # of the propagation score in the final one; validation chooses
@@ -35,10 +35,9 @@ class Person(NamedTuple):
 class Kgep(Scorer[Person]):
     """Vectors: the tower's, then propagation's first."""
 
-    SHORTLIST = 32
-
     def __init__(self, weights: Weights) -> None:
-        super().__init__(weights)
+        super().__init__(weights, places=32)
+        self.axes = swept_axes(weights["vectors"][:, : self.encoder.unit], self.leads[0])
         self.propagation = Propagation(within(weights, "propagation."))
         self.dim, self.temperature, self.share = (
             self.encoder.unit,
@@ -57,7 +56,7 @@ class Kgep(Scorer[Person]):
         return Person(person_query(total, self.temperature), view, vector)
 
     def retrieve(self, person: Person, overlay: Items) -> tuple[Tensor, Tensor]:
-        return sweep(self.vectors, person.query, self.size), person.query @ overlay.vectors[:, : self.dim].T
+        return self.vectors.dot(person.query[:, : self.axes]), person.query @ overlay.vectors[:, : self.dim].T
 
     def rescore(self, person: Person, items: Items) -> Tensor:
         last = self._layers(person.view, items.vectors, items.slots)[-1]
@@ -86,7 +85,7 @@ def fit(task: Task, config: KgepConfig) -> Fitted:
         return {
             **tabulate(task.graph, side_by_side(vectors, first), extras, net.slots, unit=config.tower.dim),
             **under(net.propagation.weights(), "propagation."),
-            "temperature": torch.tensor(config.tower.temperature),
+            "temperature": torch.tensor(tower.temperature),
             "share": torch.tensor(share),
         }
 

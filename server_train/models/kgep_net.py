@@ -34,7 +34,7 @@ class NetConfig(Config, frozen=True):
     layers: Annotated[int, msgspec.Meta(ge=0, le=3)] = 1
     rate: Positive = 0.02
     l2: Amount = 0.01
-    user_l2: Amount = 1.0  # a user has few likes to learn a vector from
+    user_l2: Amount = 5.0  # a user has few likes to learn a vector from
     negatives: Count = 4
     negative_power: Amount = 0.75  # negatives are drawn by popularity to this power
     epochs: Count = 80

@@ -36,11 +36,9 @@ class KgepPaper(Scorer[Person]):
     Profile: u' + r, u^(0), the sum of like users' vectors, and their number.
     """
 
-    SHORTLIST = 256
-
     def __init__(self, weights: Weights) -> None:
         self.dim = weights["vectors"].shape[1] // 3
-        super().__init__(weights, profile_width=3 * self.dim + 1)
+        super().__init__(weights, places=256, profile_width=3 * self.dim + 1)
         self.propagation = Propagation(within(weights, "propagation."))
 
     def read(self, history: History, profile: Tensor) -> Person:

@@ -90,7 +90,6 @@ def fit_ranker(lists: Lists, start: Tensor, used: Tensor, hidden: int, steps: in
 
     descent = Descent("the ranker", learned.parameters(), _RATE, decay, shared=False)
     for step in range(steps):
-        descent.optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
         batch = lists.some(torch.tensor(rng.integers(len(lists.rows), size=_LISTS)))
-        descent.step(losses(torch.func.functional_call(learned, raw(), batch.features), batch).mean())
+        descent.step(losses(torch.func.functional_call(learned, raw(), batch.features), batch).mean(), 1 - step / steps)
     return Ranker({name: value.detach() for name, value in raw().items()})

@@ -42,14 +42,15 @@ class Scorer(DeviceModel, Generic[P]):
     P is what the model works out about a person, once for each query. Extras start with the prior and the bias.
     """
 
-    SHORTLIST = 64  # at least; twice k if that is more
     encoder: Encoder
     extras: Tensor
     leads: Tensor
     contexts: Tensor
 
-    def __init__(self, weights: Weights, profile_width: int = 1) -> None:
+    def __init__(self, weights: Weights, places: int = 64, profile_width: int = 1) -> None:
+        """The shortlist has `places`, or twice k if that is more."""
         super().__init__()
+        self.places = places
         self.encoder = Encoder(within(weights, "encoder."))
         self.vectors, self.slots = Table(weights["vectors"]), Indices(weights["slots"])
         self.register_buffer("extras", weights["extras"])
@@ -100,7 +101,7 @@ class Scorer(DeviceModel, Generic[P]):
             shift = take(self.contexts, query.context).sum(1)
             old_lead, new_lead = old_lead + self.vectors.dot(shift), new_lead + shift @ overlay.vectors.T
         old, new = self.retrieve(person, overlay)
-        places = (query.k + query.k).clamp(min=self.SHORTLIST)
+        places = (query.k + query.k).clamp(min=self.places)
         _, old_rows = top(old + old_lead, places.clamp(max=self.size))
         _, new_rows = top(new + new_lead, places.minimum(length(overlay.origin, 0)))
         parts = zip(self.items(old_rows), overlay, strict=True)

@@ -6,6 +6,7 @@ It learns by hiding part of each history and predicting it, with a softmax over 
 """
 
 import copy
+import math
 
 import numpy as np
 import torch
@@ -14,7 +15,6 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from edge_runtime.shelf import Array
-from export.table import Table
 from server_train.graph.usage import Matrix, Usage, entry_rows, keep_columns, keep_entries, random_share, row_sizes
 from server_train.models.descent import Descent, run_epochs, run_until_best
 from server_train.models.encoder import Linear, prior
@@ -28,13 +28,13 @@ _SAMPLED = 8192  # negatives, where the catalogue is more than twice that
 _RARE_PENALTY = 3.0  # on the score of a known item that too few people use for it to be learned
 _AVERAGING = 0.02  # the weight of each step in the running mean of the weights, which is what ships
 _UNRELATED = 0.15
-_SWEPT_AXES = 64
+_SWEPT_ENERGY = 0.86
 _SWEPT_IN_FULL = 5000  # items
 
 
 class TowerConfig(Config, frozen=True):
     dim: Width = 128
-    temperature: Positive = 0.17
+    temperature: Positive | None = None  # by default it falls with the number of items that a softmax must tell apart
     rate: Positive = 0.015
     decay: Amount = 0.5
     hidden: Share = 0.5  # of each history
@@ -51,6 +51,7 @@ class Tower(nn.Module):
         graph, self.task, self.config = task.graph, task, config
         # A token of one item alone would be that item's own vector under another name.
         self.means = keep_columns(graph.means, graph.token_items > 1)
+        self.temperature = config.temperature or 1.45 / math.log(max(1500, np.count_nonzero(task.usage.popularity)))
         self.relation = task.tensor(graph.token_relation)
         self.own = nn.Parameter(F.pad(task.normal(self.means.shape[0], config.dim, scale=config.dim**-0.5), (0, 1)))
         self.tokens = nn.Parameter(F.pad(task.tensor(self._latent_tokens()), (0, 1)))
@@ -93,7 +94,7 @@ class Tower(nn.Module):
         own = self.own * self.task.tensor(usage.popularity > 0)[:, None]
         rare = self.task.tensor(usage.popularity == 0)[:, None]
         tokens, bias = self.token_vectors().split(self.config.dim, 1)
-        # Turn the axes so that the first ones carry most of what people use: `sweep` reads only those.
+        # Turn the axes so that the first ones carry most of what people use: see `swept_axes`.
         used = F.normalize(own[:, :-1] + product(self.means, tokens.contiguous()))
         used *= self.task.tensor((usage.popularity + 0.01) ** 0.25)[:, None]
         axes = torch.linalg.eigh(used.T @ used).eigenvectors.flip(1)
@@ -108,7 +109,7 @@ class Tower(nn.Module):
         vectors = F.normalize(vectors)
 
         def scores(users: Array) -> Tensor:
-            people = person_query(product(validation.histories[users], vectors), self.config.temperature)
+            people = person_query(product(validation.histories[users], vectors), self.temperature)
             return torch.addmm(bias.T, people, vectors.T)
 
         return validation.of_scores(scores)
@@ -150,7 +151,7 @@ class _Fitting:
         likes = self.likes[users]
         hide = random_share(likes, self.config.hidden, rng)
         hidden, seen = keep_entries(likes, hide), keep_entries(likes, ~hide)
-        people = F.pad(person_query(product(seen, items)[:, :-1], self.config.temperature), (0, 1), value=1.0)
+        people = F.pad(person_query(product(seen, items)[:, :-1], self.tower.temperature), (0, 1), value=1.0)
         with torch.no_grad():
             for_people, for_targets = torch.empty_like(people), torch.zeros_like(targets)
             for some in np.array_split(np.arange(len(users)), max(1, len(users) // _CHUNK)):
@@ -193,9 +194,11 @@ def person_query(total: Tensor, temperature: float) -> Tensor:
     return total / (size * temperature).clamp(min=1e-6)
 
 
-def sweep(vectors: Table, query: Tensor, size: int) -> Tensor:
-    """(batch, rows): the query's products with all items. On a large catalogue, the leading axes stand for all."""
-    return vectors.dot(query[:, :_SWEPT_AXES] if size > _SWEPT_IN_FULL else query)
+def swept_axes(vectors: Tensor, prior: Tensor) -> int:
+    """How many leading axes stand for all in the race for the shortlist. A small catalogue needs no short cut."""
+    energy = ((prior / 2).exp() @ vectors.square()).cumsum(0)
+    enough = 1 + int((energy < _SWEPT_ENERGY * energy[-1]).sum())
+    return vectors.shape[1] if len(vectors) <= _SWEPT_IN_FULL else min(vectors.shape[1], 16 * -(-enough // 16))
 
 
 def likeness(items: Tensor, history: Tensor) -> Tensor:
