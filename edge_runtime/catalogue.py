@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -24,7 +23,6 @@ class Catalogue:
             latest = np.zeros(self.size, bool)
             latest[list(self.row_of.values())] = True
             self.status[~latest] = Status.REPLACED
-        self.service = lru_cache(4096)(self._service)
 
     def column(self, name: str) -> Array:
         """One value for each row, NaN where the SD does not state it."""
@@ -38,6 +36,6 @@ class Catalogue:
             mask[start:][shelf.rows_with(term, prefix)] = True
         return mask
 
-    def _service(self, row: int) -> Service:
+    def service(self, row: int) -> Service:
         at = bisect_right(self.starts, row) - 1
         return self.shelves[at].service(row - self.starts[at])

@@ -115,7 +115,7 @@ class Device:
             done = sync.sync(self.home, source, transport)
             (self.home / _CHECKED).touch(0o600)
             try:
-                done.events_sent = sharing.exchange(source.url, transport, self.memory, self._editing)
+                done.events_sent, done.new_profile = sharing.exchange(source.url, transport, self.memory, self._editing)
             except UpdateError as error:
                 done.complaints.append(str(error))
         done.received = transport.received - before

@@ -26,6 +26,7 @@ from protocol.service import Reading, Service
 from protocol.tokens import token
 
 _FIRST_RELEASE = datetime(2027, 1, 1, tzinfo=UTC).timestamp()  # with no bundle, an earlier clock is wrong
+_KEPT = 8192  # parsed SDs
 INTEREST_WEIGHT = 12.0  # for a full match and an empty history; it halves at INTEREST_FADE items
 INTEREST_FADE = 5
 FRIENDS_WEIGHT = 0.3  # times log(1 + friends who use the service)
@@ -63,6 +64,8 @@ class Edition:
         self._born = model.manifest.created.timestamp() if model else _FIRST_RELEASE
         self._timed = bool(model and any(text.startswith("#") for text in model.manifest.contexts))
         self.eligibility = Eligibility(self.catalogue, Live(self.catalogue, live or {}), self._timezone)
+        self._relations = model.manifest.relations if model else ()
+        self._described = lru_cache(_KEPT)(self._describe)
         self._interest = lru_cache(32)(lambda text: interest_share(self.catalogue, text))
 
     def fits(self, profile: Profile) -> bool:
@@ -111,12 +114,14 @@ class Edition:
     def rank(self, request: Request, k: int, lead: str) -> list[Recommendation]:
         """The best k, each with its reasons. `lead` introduces the item that did most for a result."""
         person, now, chords, boost = request
-        catalogue, model = self.catalogue, self.model
-        relations = model.manifest.relations if model else ()
+        catalogue = self.catalogue
+        described, live = self._described, self.eligibility.live.readings
         hours = self.eligibility.hours if self.eligibility.has_hours else None
         found = []
         for row, score, source in zip(*self.ranker.rank(person, boost, k), strict=True):
-            service = self.service(row, now)
+            service, ours = described(row)
+            if row in live:
+                service = self.service(row, now)
             why: list[str] = []
             if person.interests:
                 matched = [text for text in person.interests if text is source or self._interest(text)[row] > 0.25]
@@ -124,11 +129,13 @@ class Edition:
             if isinstance(source, Interest):
                 why = why or [f"related to your interest in {source}"]
             elif source is not None:
-                why += reasons.because(service, catalogue.service(catalogue.row_of[source]), relations, lead)
+                used, theirs = described(catalogue.row_of[source])
+                why.append(f"{lead} {used.title or source}")
+                why += reasons.shared(ours, theirs)
             if person.profile and service.item in person.profile.friends:
                 why.append(f"{person.profile.friends[service.item]} friends use it")
             if not why:
-                why.append("listed" if model is None else "popular" if service.item in model.row_of else "new")
+                why.append(self._plain_reason(service.item))
             km = None
             if chords is not None and not math.isnan(chord_km := chords.item(row)):
                 why.append(reasons.distance(km := arc(chord_km)))
@@ -139,6 +146,21 @@ class Edition:
                     why += [reasons.reading(name, value, now) for name, value in service.live.items()]
             found.append(Recommendation(service.item, service.title or service.item, score, why, service, km))
         return found
+
+    def _plain_reason(self, item: str) -> str:
+        if self.model is None:
+            return "listed"
+        return (
+            "new"
+            if item not in self.model.row_of
+            else "popular"
+            if self.model.manifest.summary.interactions
+            else "listed"
+        )
+
+    def _describe(self, row: int) -> tuple[Service, dict[str, str]]:
+        service = self.catalogue.service(row)
+        return service, reasons.shareable(service, self._relations)
 
     def _context_tokens(self, context: Context, now: float | None) -> list[str]:
         keys, found = self.model.manifest.context_keys if self.model else (), []

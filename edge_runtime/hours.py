@@ -5,6 +5,7 @@ distinct schedule is unrolled one week at a time.
 """
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -83,8 +84,8 @@ class Hours:
         edges: dict[int, list[int]] = {}
         for number, hours in self._zones[zone]:
             opened = edges[number] = []
-            for first, last, state, _ in hours.intervals(start, start + (_WEEK + _DAY) * _MINUTE):
-                span = [_minute(first), _minute(last) if last else (week + 1) * _WEEK + _DAY]
+            for first, last, state in _intervals(hours, start):
+                span = [_minute(first), _minute(last)]
                 if state == State.CLOSED:
                     closed.append((span[0], span[1], number))
                 elif state == State.OPEN and opened[-1:] == span[:1]:  # only its comment changed
@@ -105,6 +106,15 @@ def _parse(schedule: Schedule, zone: ZoneInfo) -> OpeningHours:
         return parse(schedule.country and schedule.country.upper())
     except UnknownCountryError:  # it loses only its holidays
         return parse(None)
+
+
+def _intervals(hours: OpeningHours, start: datetime) -> Iterator[tuple[datetime, datetime, State]]:
+    """A week and a day. Past a fallback rule (`||`) the library skips days, so such hours are asked day by day."""
+    step = _DAY if "||" in str(hours) else _WEEK + _DAY
+    for offset in range(0, _WEEK + _DAY, step):
+        end = start + (offset + step) * _MINUTE
+        for first, last, state, _ in hours.intervals(start + offset * _MINUTE, end):
+            yield first, last or end, state
 
 
 def _minute(local: datetime) -> int:

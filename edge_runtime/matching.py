@@ -29,7 +29,7 @@ def interest_share(catalogue: Catalogue, text: str) -> Array:
     share, total = np.zeros(catalogue.size, np.float32), 1e-9
     for word in _words(text):
         # A long word matches by its start, so that "pharmacies" finds "pharmacy" with no stemmer.
-        mask = catalogue.having(f"{WORD}={word[: max(4, len(word) - 3)]}", prefix=len(word) > 4)
+        mask = catalogue.having(f"{WORD}={word[: max(4, len(word) - 3)]}", prefix=len(word) > 3)
         if count := np.count_nonzero(mask):
             weight = np.float32(np.log1p(catalogue.size / count))
             share += mask * weight

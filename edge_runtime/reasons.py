@@ -7,19 +7,23 @@ from protocol.service import Reading, Service
 _MOST_SHARED = 2
 
 
-def because(service: Service, source: Service, relations: Sequence[str], lead: str) -> list[str]:
-    """The item that did most for a result, and what the two share among the relations that the model uses."""
-    reasons = [f"{lead} {source.title or source.item}"]
-    for relation in relations:
-        if ours := service.values(relation):
-            theirs = source.values(relation)
-            for value in ours:
-                if value in theirs:
-                    reasons.append(f"same {'tag' if relation == 'tags' else relation}: {value}")
-                    break
-            if len(reasons) > _MOST_SHARED:
-                break
-    return reasons
+def shareable(service: Service, relations: Sequence[str]) -> dict[str, str]:
+    """What a reason could say that this service shares with another, each with its relation."""
+    return {
+        f"same {'tag' if name == 'tags' else name}: {value}": name
+        for name in relations
+        for value in service.values(name)
+    }
+
+
+def shared(ours: dict[str, str], theirs: dict[str, str]) -> list[str]:
+    """One for each of the first relations in which two services meet."""
+    found, last = [], None
+    for text in ours:
+        if text in theirs and ours[text] is not last:
+            found.append(text)
+            last = ours[text]
+    return found[:_MOST_SHARED]
 
 
 def distance(km: float) -> str:

@@ -46,6 +46,8 @@ def train(
     device: str = "cpu",
 ) -> Run:
     """The same data, settings and seed give the same model on one machine."""
+    if not isinstance(dataset, Dataset):
+        raise UsageError("Train on what `load_dataset` returns.")
     settings = settings or Settings()
     name = model or settings.model or DEFAULT
     entry = find_model(name)

@@ -148,7 +148,11 @@ def _similar(found: Namespace) -> None:
 
 
 def _search(found: Namespace) -> None:
-    _show(_open(found).search(found.text, found.k, read_ids(found.history), read_context(found)), found.json)
+    recommender = _open(found)
+    results = recommender.search(found.text, found.k, read_ids(found.history), read_context(found))
+    _show(results, found.json)
+    if not results and (later := recommender.search(found.text, 3, [], Context(timeless=True))):
+        tell(f"These match, but not here and now: {', '.join(one.item for one in later)}.")
 
 
 def _why_not(found: Namespace) -> None:

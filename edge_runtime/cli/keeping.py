@@ -70,6 +70,7 @@ def _sync(device: Device, found: Namespace) -> None:
                 "a new model": done.new_model,
                 f"{done.changes:,} changed services": done.changes,
                 "live values": done.new_live,
+                "the profile": done.new_profile,
                 f"{done.events_sent:,} events sent": done.events_sent,
             }
             what = ", ".join(text for text, there in news.items() if there) or "no change"

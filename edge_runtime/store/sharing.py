@@ -15,8 +15,8 @@ from protocol.profile import parse_profile
 Editing = Callable[[], AbstractContextManager[Memory]]
 
 
-def exchange(url: str, transport: Transport, read: Callable[[], Memory], editing: Editing) -> int:
-    """Send the waiting events and fetch the profile. An event leaves the outbox only once the server has it."""
+def exchange(url: str, transport: Transport, read: Callable[[], Memory], editing: Editing) -> tuple[int, bool]:
+    """Returns how many events were sent, and whether the profile changed. An event waits until the server has it."""
     sent = 0
     with explained("Events and profile were not exchanged: {}. The next sync tries again."):
         while (memory := read()).sharing and memory.token and (batch := memory.outbox[: limits.EVENTS]):
@@ -26,17 +26,17 @@ def exchange(url: str, transport: Transport, read: Callable[[], Memory], editing
                 memory.outbox = [event for event in memory.outbox if event.id not in delivered]
             sent += len(batch)
         if not (memory.sharing and memory.token):
-            return sent
+            return sent, False
         try:
             profile = parse_profile(transport.call("GET", f"{url}/{feed.PROFILE_PATH}", memory.token), "the answer")
         except DownloadHTTPError as error:
             if error.status_code != HTTPStatus.NOT_FOUND:
                 raise
             profile = None
-        if profile != memory.profile:
+        if changed := profile != memory.profile:
             with editing() as memory:
                 memory.profile = profile if memory.sharing else None
-    return sent
+    return sent, changed
 
 
 def erase(url: str, transport: Transport, token: str) -> None:

@@ -42,6 +42,7 @@ class Synced(msgspec.Struct):
     new_model: bool = False
     changes: int = 0  # SDs added, edited or withdrawn
     new_live: bool = False
+    new_profile: bool = False
     events_sent: int = 0
     received: int = 0  # bytes
     complaints: list[str] = []

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any
 
 import msgspec
 import opening_hours
 import polars as pl
+from dateutil.relativedelta import relativedelta
 
 from protocol.service import Qos, Readings, Service
 from protocol.words import plain_text
@@ -32,7 +32,6 @@ _TYPES = {field.name: field.type for struct in (Service, Qos) for field in msgsp
 def read_catalogue(table: Table, reading: Reading) -> tuple[list[Service], str]:
     """One SD for each distinct item, in the file's order, and the deployment's time zone."""
     table = columns.with_ids(table, reading)
-    table = _without_total(table, reading)
     frame, found = table.frame, dict(table.found)
     if "title" not in found and re.fullmatch("app|service|.*title|(app|service|item)?name", key(found["item"])):
         found["title"] = found["item"]
@@ -73,22 +72,6 @@ def read_catalogue(table: Table, reading: Reading) -> tuple[list[Service], str]:
     example = fields["item"][repeats[0]] if repeats else None
     reading.note(table.name, "an item again: its last row counts", frame[LINE].gather(repeats), example)
     return list(services.values()), timezone
-
-
-def _without_total(table: Table, reading: Reading) -> Table:
-    """A spreadsheet's last row may add up the others."""
-    last, found = table.frame.tail(1), table.found
-    named = last[found["item"]].str.contains(r"(?i)^(grand )?(totals?|sum):?$").any()
-    if (
-        not named
-        or len(found) == 1
-        or any(
-            last[found[name]][0] for name in ("title", "category") if found.get(name, found["item"]) != found["item"]
-        )
-    ):
-        return table
-    reading.note(table.name, "left out: a row of totals", last[LINE])
-    return Table(table.name, table.layout, table.frame.head(-1), found)
 
 
 def _collapse(lists: dict[str, tuple[str, ...]]) -> dict[str, str | tuple[str, ...]]:
@@ -151,9 +134,15 @@ def _dates(name: str, table: Table, timezone: str, reading: Reading) -> list[Any
     cells = table.frame[table.found[name]]
     if name == "updated":  # a day, which no zone should move
         return columns.times(table, cells.name, "UTC", reading).dt.date().to_list()
-    whole_day = ~cells.str.contains(r":|^\d{9}|^\d{5}[.,]")  # a service that is valid until a day lasts through it
-    found = columns.times(table, cells.name, timezone, reading)
-    return [end and end + timedelta(days=whole) for end, whole in zip(found, whole_day, strict=True)]
+    # A service that is valid until a day, a month or a year lasts through it.
+    spans = {
+        r"\d{4}": "years",
+        r"\d{4}[-/]\d\d?|[^\W\d]+ \d{4}": "months",
+        r"(?i)(?!.*(:|\d ?[ap]m)|\d{9}|\d{5}[.,]).*": "days",
+    }
+    units = [next((unit for form, unit in spans.items() if re.fullmatch(form, cell or "")), None) for cell in cells]
+    found = zip(columns.times(table, cells.name, timezone, reading), units, strict=True)
+    return [end + relativedelta(**{unit: 1}) if end and unit else end for end, unit in found]
 
 
 def _attributes(table: Table, reading: Reading) -> dict[str, list[Any]]:

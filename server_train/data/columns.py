@@ -12,7 +12,7 @@ from server_train.data import dates, values
 from server_train.data.headers import key
 from server_train.data.reading import Reading
 from server_train.data.records import ATTRIBUTE, JOINT
-from server_train.data.tables import LINE, Table
+from server_train.data.tables import LINE, SHORT, Table
 
 T = TypeVar("T")
 
@@ -26,9 +26,23 @@ def where(table: Table, header: str, start: str) -> str:
     return f"{table.name}, line {table.frame.filter(table.frame[header].str.starts_with(start))[LINE][0]}"
 
 
+def _without_total(table: Table, reading: Reading) -> pl.DataFrame:
+    """A spreadsheet's last row may add up the others: its first cell says so, and it has numbers but no other text."""
+    first, *rest = table.frame.drop(LINE, SHORT).row(-1) if len(table.frame) > 1 else [None]
+    filled = [cell for cell in rest if cell]
+    if (
+        not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", first or "")
+        or not filled
+        or re.search(r"[^\W\d]", "".join(filled))
+    ):
+        return table.frame
+    reading.note(table.name, "left out: a row of totals", table.frame[LINE].tail(1))
+    return table.frame.head(-1)
+
+
 def with_ids(table: Table, reading: Reading) -> Table:
     """The rows whose required cells are usable ids."""
-    frame = table.frame
+    frame = _without_total(table, reading)
     for name in table.layout.required:
         cells = frame[table.found[name]]
         if (rounded := cells.str.contains(r"^\d[.,]\d+[eE]\+(1[1-9]|2\d)$")).any():

@@ -16,6 +16,7 @@ from server_train.data import columns, headers
 from server_train.data.catalogue import read_catalogue
 from server_train.data.log import catalogue_in, read_log
 from server_train.data.reading import ColumnUse, Note, Reading, ReadOptions
+from server_train.data.records import JOINT, polars_frame
 from server_train.data.sources import find_tables
 from server_train.data.tables import LINE, Table, frame_table
 
@@ -53,10 +54,12 @@ def load_dataset(
     if isinstance(source, Mapping):
         if unknown := source.keys() - _FRAMES.keys():
             raise UsageError(f'"{unknown.pop()}" is no table of a dataset. Use: {", ".join(_FRAMES)}.')
-        found = [frame_table(name, pl.DataFrame(frame), [_FRAMES[name]], reading) for name, frame in source.items()]
+        found = [frame_table(name, polars_frame(frame), [_FRAMES[name]], reading) for name, frame in source.items()]
         tables = {table.layout.name: table for table in found}
-    else:
+    elif isinstance(source, str | os.PathLike):
         tables = find_tables(Path(source), reading)
+    else:
+        raise UsageError('Name a path, or say which table each frame is: load_dataset({"interactions": frame}).')
     dataset = _assemble(tables, reading)
     seen = {headers.key(use.column) for use in reading.columns}
     for name in (*reading.options.columns.values(), *reading.options.ignore):
@@ -73,7 +76,7 @@ def _start_reading(options: ReadOptions | None) -> Reading:
 
 
 def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:
-    log = tables.get("log")
+    log = columns.with_ids(tables["log"], reading) if "log" in tables else None
     services: list[Service] = []
     if "catalogue" in tables:
         services, timezone = read_catalogue(tables["catalogue"], reading)
@@ -133,7 +136,11 @@ def _about_users(table: Table | None, column: str, users: pl.Series, reading: Re
     if table is None or column not in frame:
         return pl.DataFrame(schema={"user": pl.Int32, column: pl.Int32 if column == "friend" else pl.String})
     if column == "friend":  # ids, which stay as typed
-        frame = frame.with_columns(pl.col(column).str.split("|")).explode(column)
+        listed = frame[column].str.replace_all(f"[;{JOINT}]", "|").str.strip_chars("|").str.split("|")
+        whole = pl.col(column).is_in(users.implode())
+        frame = frame.with_columns(pl.when(whole).then(pl.concat_list(column)).otherwise(listed).alias(column)).explode(
+            column
+        )
         frame = frame.with_columns(rows_of(frame[column], users))
     else:
         lists = columns.lists(table, table.found[column], reading)

@@ -14,6 +14,7 @@ from server_train.data.reading import ReadOptions
 _EPOCH = datetime(1970, 1, 1)
 _SERIALS, _SERIAL_OF_EPOCH = (20_000, 80_000), 25_569  # a spreadsheet's own count of days, from 1954 to 2119
 _CLOCK = r"(?i)^(?<day>.*?\d),?(?:\s+at\s+|T|\s+)(?<clock>\d{1,2}:\d{2}(?::\d{2})?)(?:[.,]\d+)?(?<rest>.*)$"
+_COMPACT = r"^((?:19|20)\d\d[01]\d[0-3]\d)T?([0-2]\d)([0-5]\d)([0-5]\d)?$"  # 20200113103000 is no epoch
 _NUMERIC = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{2}|\d{4})")
 
 
@@ -23,6 +24,7 @@ def instants(cells: pl.Series, timezone: str, options: ReadOptions, where: Calla
     Days and times of day are parsed apart, once each, because a long log has few distinct ones of either.
     `where` names the file and line of a cell that starts with the given text.
     """
+    cells = cells.str.replace(_COMPACT, "${1}T${2}:${3}:${4}").str.strip_suffix(":")
     number = cells.cast(pl.Float64, strict=False)
     if (comma := cells.str.contains(r"^\d{5,},\d+$")).any():
         number = number.zip_with(~comma, cells.str.replace(",", ".").cast(pl.Float64, strict=False))

@@ -56,6 +56,7 @@ CATALOGUE = Layout(
     {
         "item": f"{_ITEM} id app service title {_TITLE}",
         **_ABOUT,
+        "title": f"{_TITLE} app service",
         "content_rating": "agerating contrating",
         "ads": "containsads adsupported hasads",
         "price": "fee cost",

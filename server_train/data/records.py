@@ -16,6 +16,8 @@ ATTRIBUTE = "attributes."  # starts the header of a column that an SD itself cal
 
 
 def cell_text(value: object) -> str:
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        value = value.tolist()
     if value is None or value != value:
         return ""
     if isinstance(value, str):
@@ -32,13 +34,22 @@ def cell_text(value: object) -> str:
     return json.dumps(value, default=str) if isinstance(value, dict) else str(value)
 
 
+def polars_frame(frame: Any) -> pl.DataFrame:
+    """A pandas frame may keep its ids in a named index, and mix types within a column."""
+    if hasattr(frame, "reset_index"):
+        frame = frame.reset_index() if any(frame.index.names) else frame.copy(deep=False)
+        for name in frame.columns[frame.dtypes == "object"]:
+            frame[name] = frame[name].map(cell_text, na_action="ignore")
+    return pl.DataFrame(frame)
+
+
 def text_frame(frame: pl.DataFrame) -> pl.DataFrame:
     def text(column: pl.Series) -> pl.Series:
         if column.dtype.is_float() or column.dtype.is_decimal():
             distinct = column.drop_nulls().unique()
             spelled = [cell_text(float(Decimal(one))) for one in distinct.cast(pl.String)]
             return column.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
-        if column.dtype.is_nested() or column.dtype == pl.Object:
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Binary):
             return pl.Series(column.name, [cell_text(value) for value in column.to_list()], pl.String)
         return column.cast(pl.String)
 

@@ -24,15 +24,25 @@ def _is_named(path: Path, pattern: str) -> bool:
     return bool(re.fullmatch(pattern, path.name.lower().removesuffix(".gz")))
 
 
+def _looks_like_a_log(path: Path, table: Table) -> bool:
+    """Read as a catalogue, a log's users would become a public attribute."""
+    ids, bare = table.frame[table.found["item"]], table.found.keys() <= {"item", "rating"}
+    repeats = len(ids) - ids.n_unique()
+    suspect = repeats > len(ids) / 2 + 1 or (bare and bool(table.others) and (repeats > 0 or "rating" in table.found))
+    return _is_named(path, _LOG_NAMES) or (suspect and not _is_named(path, _NAMES[0][1]))
+
+
 def find_tables(path: Path, reading: Reading) -> dict[str, Table]:
     """The tables by their layout's name. A single file is a log if it has a user column, else a catalogue."""
     if not path.exists():
         raise DataError(f"{path} does not exist. Name a dataset folder, a log file or a catalogue file.")
     if not path.is_dir():
         table = read_table(path, [headers.LOG, headers.CATALOGUE], reading)
-        ids = table.frame[table.found["item"]]
-        if table.layout is headers.CATALOGUE and (_is_named(path, _LOG_NAMES) or ids.n_unique() < len(ids) / 2 - 1):
-            raise DataError(f'{path.name} looks like a log, but has no "user" column. Pass --column user=ITS_NAME.')
+        if table.layout is headers.CATALOGUE and _looks_like_a_log(path, table):
+            raise DataError(
+                f'{path.name} looks like a log, but has no "user" column. '
+                f"Pass --column user=ITS_NAME, or call it items{suffix(path)}."
+            )
         return {table.layout.name: table}
     files = sorted(file for file in path.iterdir() if suffix(file) in SUFFIXES and file.name[0] not in ".~")
     tables = {}

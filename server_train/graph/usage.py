@@ -11,6 +11,7 @@ from scipy import sparse
 
 from edge_runtime.shelf import Array
 from server_train.data.dataset import Dataset
+from server_train.data.log import rating_scale
 
 Matrix = Any  # a scipy.sparse.csr_array of float32
 Floor = Annotated[int, msgspec.Meta(ge=0)]
@@ -74,14 +75,11 @@ def random_share(values: Matrix, share: float, rng: np.random.Generator) -> Arra
 def liked_events(events: pl.DataFrame, min_rating: float | None) -> pl.DataFrame:
     """The events of the pairs that count as liking, with `stars` from 0 to 1 by the pair's last rating.
 
-    Ratings are on the smallest of the scales 1, 5, 10 and 100 that fits, and its lowest fifth is no liking.
-    Numbers that fit none, such as play counts, are not ratings.
+    The lowest fifth of the scale is no liking.
     """
-    top = events["rating"].max()
-    if not isinstance(top, float):
+    if not events["rating"].count():
         return events.with_columns(stars=pl.lit(1.0))
-    last = pl.col("rating").drop_nulls().last().over("user", "row")
-    scale = next((scale for scale in (1, 5, 10) if top <= scale), 100 if top == 100 else None)
+    last, scale = pl.col("rating").drop_nulls().last().over("user", "row"), rating_scale(events["rating"])
     stars = (last / scale).fill_null(1.0) if scale else pl.lit(1.0)
     liked = stars > 0.201 if min_rating is None else (last >= min_rating).fill_null(True)
     return events.with_columns(stars=stars.clip(0.01)).filter(liked)

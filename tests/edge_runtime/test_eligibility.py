@@ -51,6 +51,7 @@ def items(found):
         ("Tu 09:00-17:00", "Pacific/Kiritimati", None, "2027-01-11T20:00Z", "open until 17:00"),
         ("Tu 09:00-17:00", "Pacific/Honolulu", None, "2027-01-11T20:00Z", None),
         ("Mo-Su 00:00-24:00; PH open", "Europe/Helsinki", "FI", "2027-01-12T12:00Z", "open"),
+        ('Mo-Fr 08:00-19:00 || "on appointment"', "Europe/Helsinki", "FI", "2027-01-12T10:00Z", "open until 19:00"),
         ("sunrise-sunset", "Europe/Helsinki", "FI", "2027-01-12T17:00+02:00", None),
         ("when the sun shines", "Europe/Helsinki", "FI", "2027-01-12T12:00Z", "opening hours unknown"),
         ("24/7", "Mars/Olympus", None, "2027-01-12T12:00Z", "opening hours unknown"),

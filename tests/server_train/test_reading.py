@@ -188,3 +188,39 @@ def test_described_sds_read_back_the_same(server, city, dataset, tmp_path):
     assert server("describe", city / "items.csv", "--out", tmp_path / "all.jsonl").code == 0
     assert load_dataset(tmp_path / "all.jsonl").services == dataset.services
     assert "earlier result" in server.refused("describe", tmp_path / "all.jsonl", "--out", city / "users.csv")
+
+
+def test_a_reviewers_words_do_not_describe_the_item(files):
+    log = "user,name,item,title,summary\nu,Ann,a,Alpha,good\nv,Bo,a,Alpha,poor\nu,Ann,b,Beta,after my diagnosis\n"
+    assert load_dataset(files(log_csv=log)).services == [Service("a", "Alpha"), Service("b", "Beta")]
+    assert load_dataset(files(log_csv=log.replace("title", "x"))).services == [Service("a"), Service("b")]
+
+
+def test_a_stray_rating_or_a_total_does_not_move_the_scale(files):
+    dataset = load_dataset(files(log_csv="user,item,rating\nu,a,1\nu,b,5\nv,a,1\nv,b,55\nw,a,4\nTotal,5,66\n"))
+    assert dataset.events["rating"].to_list() == [1, 5, 1, None, 4]
+    for expected in ("line 5: rating taken as empty: above the scale of 5", "line 7: left out: a row of totals"):
+        assert expected in notes(dataset)
+
+
+def test_a_log_with_an_unknown_user_column_is_not_taken_for_a_catalogue(files):
+    with pytest.raises(DataError, match="looks like a log"):
+        load_dataset(files(x_csv="member,item,rating\nann,a,5\nann,b,4\n") / "x.csv")
+
+
+def test_validity_lasts_through_the_period_that_is_named(files):
+    cells = ["2027", "2027-02", "2027-02-03", "31/12/2027 6pm", "20270203103000", "202702031030"]
+    dataset = load_dataset(files(items_csv="item,valid_until\n" + "".join(f"{cell},{cell}\n" for cell in cells)))
+    assert [f"{one.valid_until:%F %R}" for one in dataset.services] == [
+        *("2028-01-01 00:00", "2027-03-01 00:00", "2027-02-04 00:00", "2027-12-31 18:00"),
+        *["2027-02-03 10:30"] * 2,
+    ]
+
+
+def test_frames_as_pandas_keeps_them():
+    items = pd.DataFrame({"item_id": [1, "b"], "app": ["A", "B"], "wait": pd.to_timedelta([1, 1], "s")})
+    log = pd.DataFrame({"user": ["u", "v", "w"], "item": ["1", "b", "b"]})
+    friends = pd.DataFrame({"user": ["u"], "friend": ["v;w"]})
+    dataset = load_dataset({"items": items.set_index("item_id"), "interactions": log, "friends": friends})
+    assert [(one.item, one.title) for one in dataset.services] == [("1", "A"), ("b", "B")]
+    assert dataset.friends.rows() == [(0, 1), (0, 2)]

@@ -37,6 +37,7 @@ export interface Manifest {
   timezone: string;
   relations: string[];
   contexts: string[];
+  summary: { interactions: number };
   widths: [number, number, number, number];
 }
 
