@@ -46,6 +46,10 @@ class DeviceModel(nn.Module):
     tokens: int  # in the vocabulary, which makes this the id that pads
     widths: tuple[int, int, int, int]  # of vectors, extras, slots and a profile
 
+    def rank(self, query: Query) -> tuple[Tensor, Tensor]:
+        """The rows and scores of `forward`, without the work that only reasons need."""
+        raise NotImplementedError
+
     def query(self, history: Tensor, k: int, **given: Tensor) -> Query:
         """A query with every other input empty, and the history's items not eligible."""
         batch, (vector, extra, slot, profile) = len(history), self.widths

@@ -30,11 +30,11 @@ def check_parity(model: DeviceModel, bundle: Path) -> float:
         query = model.query(torch.tensor(rows)[None], K, boost=torch.tensor(boost))
         found, _, _ = ranker.rank(Person([device.shelf.ids[row] for row in rows]), query.boost[0].numpy(), K)
         with torch.no_grad():
-            best = model(*query)[1][0]
+            best = model.rank(query)[1][0]
             best = best[best > -torch.inf]
             # Alone in the race, the device's items get the trainer's scores whatever its shortlist held.
             alone = torch.full_like(query.boost, -torch.inf).index_fill(1, torch.tensor(found, dtype=torch.int64), 0)
-            theirs = model(*query._replace(boost=alone))[1][0, : len(found)]
+            theirs = model.rank(query._replace(boost=alone))[1][0, : len(found)]
         if len(best):
             slack = SLACK * max(1.0, float(best[0] - best[-1]))
             shares.append(float((theirs >= best[-1] - slack).sum()) / len(best))

@@ -100,7 +100,8 @@ def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:
             "Name the matching id column with --column item=ITS_NAME."
         )
     unlisted = lacking["item"].unique().sort()
-    users = events["user"].unique().sort()
+    friends = _friends(tables.get("friends"), logged := events["user"].unique(), reading)
+    users = pl.concat([logged, friends["user"], friends["friend"]]).unique().sort()
     events = events.with_columns(user=rows_of(events["user"], users), row=rows_of(events["item"], listed, unlisted))
     again = ~(pl.col("user").cast(pl.Int64) * 2**32 + pl.col("row")).is_first_distinct()
     reading.note(log.name, "a user and item again: one use, with the last rating", events.filter(again)[LINE].sort())
@@ -109,8 +110,8 @@ def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:
         listed=len(listed),
         users=users.to_list(),
         events=events.drop(LINE, "item"),
-        friends=_about_users(tables.get("friends"), "friend", users, reading),
-        groups=_about_users(tables.get("users"), "group", users, reading),
+        friends=pl.DataFrame([rows_of(friends[column], users) for column in ("user", "friend")]),
+        groups=_groups(tables.get("users"), users, reading),
         triples=_triples(tables.get("triples"), tables.get("links"), reading),
         timezone=timezone,
         columns=reading.columns,
@@ -130,26 +131,28 @@ def _select(table: Table, reading: Reading) -> pl.DataFrame:
     return table.frame.select(LINE, **{ours: table.frame[header] for ours, header in table.found.items()})
 
 
-def _about_users(table: Table | None, column: str, users: pl.Series, reading: Reading) -> pl.DataFrame:
-    """Pairs of a user's row and one value of a list column. Friends become rows too."""
+def _friends(table: Table | None, logged: pl.Series, reading: Reading) -> pl.DataFrame:
+    """Pairs of ids. Someone with no row in the log can still be told what their friends use."""
+    if table is None:
+        return pl.DataFrame(schema={"user": pl.String, "friend": pl.String})
+    friend = pl.col("friend")
+    listed = friend.str.replace_all(f"[;{JOINT}]", "|").str.strip_chars("|").str.split("|")
+    ids = pl.when(friend.is_in(logged.implode())).then(pl.concat_list(friend)).otherwise(listed)
+    frame = _select(table, reading).with_columns(friend=ids).explode("friend")
+    strangers = frame.filter(~pl.all_horizontal(pl.col("user", "friend").is_in(logged.implode())))
+    reading.note(table.name, "names a user with no row in the log", strangers[LINE].unique(maintain_order=True))
+    return frame.drop(LINE).unique(maintain_order=True)
+
+
+def _groups(table: Table | None, users: pl.Series, reading: Reading) -> pl.DataFrame:
     frame = _select(table, reading) if table else pl.DataFrame()
-    if table is None or column not in frame:
-        return pl.DataFrame(schema={"user": pl.Int32, column: pl.Int32 if column == "friend" else pl.String})
-    if column == "friend":  # ids, which stay as typed
-        listed = frame[column].str.replace_all(f"[;{JOINT}]", "|").str.strip_chars("|").str.split("|")
-        whole = pl.col(column).is_in(users.implode())
-        frame = frame.with_columns(pl.when(whole).then(pl.concat_list(column)).otherwise(listed).alias(column)).explode(
-            column
-        )
-        frame = frame.with_columns(rows_of(frame[column], users))
-    else:
-        lists = columns.lists(table, table.found[column], reading)
-        split = pl.Series(column, [lists.get(cell, ()) for cell in frame[column]], pl.List(pl.String))
-        frame = frame.with_columns(split).explode(column).drop_nulls()
-    frame = frame.with_columns(rows_of(frame["user"], users))
-    strangers = frame.filter(pl.col("user").is_null() | pl.col(column).is_null())[LINE].unique(maintain_order=True)
-    reading.note(table.name, "left out: a user with no row in the log", strangers)
-    return frame.select("user", column).drop_nulls().unique(maintain_order=True)
+    if table is None or "group" not in frame:
+        return pl.DataFrame(schema={"user": pl.Int32, "group": pl.String})
+    lists = columns.lists(table, table.found["group"], reading)
+    groups = pl.Series("group", [lists.get(cell, ()) for cell in frame["group"]], pl.List(pl.String))
+    frame = frame.with_columns(groups, rows_of(frame["user"], users))
+    reading.note(table.name, "left out: a user with no row in the log", frame[LINE].filter(frame["user"].is_null()))
+    return frame.select("user", "group").explode("group").drop_nulls().unique(maintain_order=True)
 
 
 def _triples(table: Table | None, links: Table | None, reading: Reading) -> pl.DataFrame:

@@ -71,12 +71,10 @@ class Hybrid(Scorer[Person]):
         guests, last = history.slots.shape[1] - history.rows.shape[1], slice(-limits.EXPLAINED, None)
         linked = self.links.contributions(history.rows[:, last], items.origin, person.theta[:, :2], guests)[..., last]
         grouped = _group_path(items.vectors, person.groups) * person.theta[:, 2, None, None]
-        # (batch, items, recent, slots): whether a recent item has the token in an item's slot
-        recent = history.slots[:, last]
-        ours, theirs = items.slots // self.stride, recent // self.stride
-        shared = (ours[:, :, None, :, None] == theirs[:, None, :, None, :]).float().sum(4) * (ours < self.tokens)[
-            :, :, None
-        ]
+        recent, ours = history.slots[:, last], items.slots // self.stride
+        has = torch.zeros(len(recent), recent.shape[1], self.tokens + 1)
+        has = has.scatter(2, recent // self.stride, torch.ones_like(recent).float()).transpose(1, 2) * self.real
+        shared = gather(has, ours).transpose(2, 3)  # (batch, items, recent, slots): whether both have a slot's token
         degrees = (items.slots % self.stride)[:, :, None] + (recent % self.stride)[:, None]
         weights = (person.theta[:, 3:] @ self.slot_paths.T)[:, None, None]
         torch._check(linked.shape[2] == grouped.shape[2])

@@ -50,7 +50,7 @@ def model_lists(
     for places, query in queries(model, histories, users, k, profiles, **given):
         if excluded is not None:
             _forbid(query.boost, excluded[users[places]])
-        rows, scores, _ = model(*query)
+        rows, scores = model.rank(query)
         lists[places, : rows.shape[1]] = rows.masked_fill(scores == -torch.inf, model.size).numpy()
     return lists
 

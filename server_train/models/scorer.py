@@ -75,16 +75,20 @@ class Scorer(DeviceModel, Generic[P]):
         raise NotImplementedError
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        query = Query(*inputs)
+        history, person, found, scores, best = self._best(Query(*inputs))
+        items = Items(*(gather(part, best) for part in found.items))
+        return found.rows.gather(1, best), scores, self.explain(person, history, items)
+
+    def rank(self, query: Query) -> tuple[Tensor, Tensor]:
+        _, _, found, scores, best = self._best(query)
+        return found.rows.gather(1, best), scores
+
+    def _best(self, query: Query) -> tuple[History, P, Shortlist, Tensor, Tensor]:
         history = self.history(query)
         person = self.read(history, query.profile)
-        rows, items, lead, known = self.shortlist(query, history, person)
-        scores, best = top(self.rescore(person, items) * known.float() + lead, query.k)
-        return (
-            rows.gather(1, best),
-            scores,
-            self.explain(person, history, Items(*(gather(part, best) for part in items))),
-        )
+        found = self.shortlist(query, history, person)
+        scores, best = top(self.rescore(person, found.items) * found.known.float() + found.lead, query.k)
+        return history, person, found, scores, best
 
     def history(self, query: Query) -> History:
         vectors = torch.cat([self.vectors.rows(query.history), query.guest_vectors], 1)

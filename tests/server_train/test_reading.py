@@ -224,3 +224,9 @@ def test_frames_as_pandas_keeps_them():
     dataset = load_dataset({"items": items.set_index("item_id"), "interactions": log, "friends": friends})
     assert [(one.item, one.title) for one in dataset.services] == [("1", "A"), ("b", "B")]
     assert dataset.friends.rows() == [(0, 1), (0, 2)]
+
+
+def test_a_newcomer_with_friends_is_a_user(files):
+    dataset = load_dataset(files(log_csv="user,item\nu,a\nv,a\n", friends_csv="user,friend\nnew,u|v\n"))
+    assert (dataset.users, dataset.friends.rows()) == (["new", "u", "v"], [(0, 1), (0, 2)])
+    assert "friends.csv, line 2: names a user with no row in the log" in notes(dataset)

@@ -33,7 +33,14 @@ function why(edition: Edition, { row, source }: Ranked, request: Request): strin
     reasons.push(`because you use ${titleOf(source)}`, ...shared.slice(0, 1));
   }
   return (
-    reasons.join("; ") || (!edition.bundle ? "listed" : !edition.bundle.rowOf.has(service.item) ? "new" : edition.bundle.manifest.summary.interactions ? "popular" : "listed")
+    reasons.join("; ") ||
+    (!edition.bundle
+      ? "listed"
+      : !edition.bundle.rowOf.has(service.item)
+        ? "new"
+        : edition.bundle.manifest.summary.interactions
+          ? "popular"
+          : "listed")
   );
 }
 

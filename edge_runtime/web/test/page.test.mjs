@@ -61,7 +61,9 @@ async function use(page, title) {
 
 for (const model of ["blend", "kgep", "hybrid-g"]) {
   test(`it passes the test vectors of ${model}`, async (t) => {
-    const { page } = await open(t, model === "blend" ? url : await publishAndServe(model), { timezoneId: "America/Denver" });
+    const { page } = await open(t, model === "blend" ? url : await publishAndServe(model), {
+      timezoneId: "America/Denver",
+    });
     const vectors = JSON.parse(readFileSync(join(work, `${model}.json`)));
     const check = (given) => page.evaluate(async (one) => (await import("./vectors.js")).check(one), given);
     assert.deepEqual(await check(vectors), []);
@@ -136,7 +138,8 @@ test("no request carries the history or the place, or leaves the origin", async 
   await page.getByRole("button", { name: "Use my location" }).click();
   await use(page, "Campus North Car Park");
   await page
-    .locator("#results").getByText(/^\d+ m$/)
+    .locator("#results")
+    .getByText(/^\d+ m$/)
     .first()
     .waitFor();
   await page
