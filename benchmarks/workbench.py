@@ -66,7 +66,7 @@ def write_market(folder: Path, items: int, rows: int) -> None:
         price=pl.col("word") % 5,
     ).write_csv(folder / "items.csv")
     log = pl.DataFrame(
-        {"user": user, "item": item, "rating": rng.integers(2, 6, rows), "second": rng.integers(3e7, size=rows)}
+        {"user": user, "item": item, "rating": rng.integers(2, 6, rows), "second": rng.integers(30_000_000, size=rows)}
     )
     log.select(
         pl.format("u{}", "user").alias("user"),

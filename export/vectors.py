@@ -69,7 +69,7 @@ def make_vectors(bundle: Path) -> Vectors:
         context = Context(latitude=place[0], longitude=place[1], within_km=3 if at % 3 == 2 else None, time=time)
         history = [ids[row] for row in rng.permutation(len(ids))[: (0, 1, 3, 8, 30)[at % 5]]]
         category = next(iter(sample[at % len(sample)].values("category")), None) if at % 7 == 6 else None
-        cases.append(Case(history, *((len(ids), context, ids) if at % 2 else (10, context, None)), category))
+        cases.append(Case(history, len(ids) if at % 2 else 10, context, ids if at % 2 else None, category))
     entries = [Entry.of(seq, item, service) for seq, (item, service) in enumerate(changes.items(), 1)]
     live = {"vector/full": {"free_spaces": Reading(0, _START, 4 * 86400)}}
     vectors = Vectors(KIND, 1, model.manifest.model_id, 0.05, entries, live, cases)

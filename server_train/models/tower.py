@@ -51,7 +51,7 @@ class Tower(nn.Module):
         graph, self.task, self.config = task.graph, task, config
         # A token of one item alone would be that item's own vector under another name.
         self.means = keep_columns(graph.means, graph.token_items > 1)
-        self.temperature = config.temperature or 1.45 / math.log(max(1500, np.count_nonzero(task.usage.popularity)))
+        self.temperature = config.temperature or 1.45 / math.log(max(1500, int((task.usage.popularity > 0).sum())))
         self.relation = task.tensor(graph.token_relation)
         self.own = nn.Parameter(F.pad(task.normal(self.means.shape[0], config.dim, scale=config.dim**-0.5), (0, 1)))
         self.tokens = nn.Parameter(F.pad(task.tensor(self._latent_tokens()), (0, 1)))
