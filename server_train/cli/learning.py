@@ -27,11 +27,14 @@ def add_commands(add: AddParser) -> None:
 
 def _train(found: Namespace) -> None:
     from server_train.machines import machines
+    from server_train.models.table import find_model
     from server_train.models.task import silent
     from server_train.run import RunManifest
     from server_train.training import train
 
     check_replaceable(found.out, RunManifest)
+    if found.model is not None:
+        find_model(found.model)
     with machines(found.device) as (device, leader), progress() as report:
         dataset, settings = load(found)
         run = train(dataset, found.model, settings, found.seed, report if leader else silent, device)

@@ -8,7 +8,7 @@ from torch import Tensor
 from export.contract import Items
 from server_train.graph.usage import Usage
 from server_train.models.descent import run_epochs
-from server_train.models.encoder import Linear, prior, side_by_side, tabulate
+from server_train.models.encoder import prior, side_by_side, tabulate
 from server_train.models.kgep_net import KgepNet, NetConfig
 from server_train.models.propagation import Propagation, View
 from server_train.models.ranking import Validation
@@ -79,8 +79,7 @@ def fit(task: Task, config: KgepConfig) -> Fitted:
 
     def assemble(usage: Usage, share: float) -> Weights:
         vectors, bias = tower.parts(usage)
-        known = torch.tensor((usage.popularity > 0) | (not usage.likes.nnz))
-        first = Linear.fitted(task.graph, net.items.detach().cpu() * _SHRINK, known)
+        first = net.encoded(net.items * _SHRINK, usage)
         extras = side_by_side(prior(task.graph, usage), bias)
         return {
             **tabulate(task.graph, side_by_side(vectors, first), extras, net.slots, unit=config.tower.dim),

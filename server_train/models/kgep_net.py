@@ -25,6 +25,7 @@ from server_train.models.task import Amount, Config, Count, Positive, Task, Widt
 from server_train.models.transd import TransD, TransDConfig
 
 _BATCH_USERS = 256
+_FEWEST_LIKED = 30  # items
 _MOST_VALUES = 16  # of one relation of one item
 _CHUNK_NUMBERS = 30_000_000  # bounds the memory of one pass
 
@@ -75,6 +76,11 @@ class KgepNet(nn.Module):
         self.items = nn.Parameter(entities[self.arkg.first_item : self.arkg.first_user].clone())
         self.users = nn.Parameter(entities[self.arkg.first_user :].clone())
         self.descent = Descent("propagation", self.parameters(), config.rate)
+
+    def encoded(self, values: Tensor, usage: Usage) -> Linear:
+        """An item with no likes takes after the liked ones with its attributes, if there are enough to tell."""
+        liked = torch.tensor(usage.popularity > 0)
+        return Linear.fitted(self.task.graph, values.detach().cpu(), liked | (liked.sum() < _FEWEST_LIKED))
 
     def like_users(self, users: Array | slice) -> Tensor:
         """The sum of each user's USIMILAR neighbours, then their number."""

@@ -14,7 +14,7 @@ from export.contract import Items
 from export.ops import length
 from server_train.graph.usage import Usage, row_sizes
 from server_train.models.descent import run_epochs, run_until_best
-from server_train.models.encoder import Linear, prior_extras, tabulate
+from server_train.models.encoder import prior_extras, tabulate
 from server_train.models.kgep_net import KgepNet, NetConfig
 from server_train.models.propagation import Propagation, View
 from server_train.models.ranking import Validation
@@ -90,8 +90,7 @@ def _weights(net: KgepNet, usage: Usage) -> Weights:
         propagation.items(view, owner, nodes[None], propagation.tails(slots[None]))[-1][0]
         for nodes, slots in zip(net.items.split(_AT_ONCE), net.item_slots.split(_AT_ONCE), strict=True)
     ]
-    values = torch.cat([net.general_items, net.items, torch.cat(last)], 1).cpu()
-    vectors = Linear.fitted(task.graph, values, torch.tensor((usage.popularity > 0) | (not usage.likes.nnz)))
+    vectors = net.encoded(torch.cat([net.general_items, net.items, torch.cat(last)], 1), usage)
     tables = tabulate(task.graph, vectors, prior_extras(task.graph, usage, 0), net.slots)
     return tables | under(propagation.weights(), "propagation.")
 

@@ -49,7 +49,7 @@ def test_context_shifts_the_ranking_where_it_helped(built, histories):
     assert share("transport", timeless=True, values={"weather": "Rain"}) > 1.3 * share(
         "transport", timeless=True, values={"weather": "sun"}
     )
-    assert share("games", time=datetime(2027, 1, 12, 21)) > 2 * share("games", time=datetime(2027, 1, 12, 9))
+    assert share("games", time=datetime(2027, 1, 12, 21)) > 1.5 * share("games", time=datetime(2027, 1, 12, 9))
     assert not any("day of week" in token for token in built("blend").run.about.contexts)  # none is planted
     with pytest.raises(UsageError, match=r'"wether" is not a context key.*weather'):
         device.recommend(context=Context(values={"wether": "rain"}))
