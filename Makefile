@@ -11,6 +11,7 @@ setup: $(SETUP)
 $(SETUP): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[server,dev]"
+	$(BIN)/python -m compileall -q -r 1 protocol edge_runtime
 	touch $@
 
 demo: $(SETUP)

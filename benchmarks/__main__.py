@@ -1,6 +1,9 @@
 import argparse
+import compileall
 from pathlib import Path
 
+import edge_runtime
+import protocol
 from benchmarks import device, handset, training, updates
 from benchmarks.workbench import Workbench
 
@@ -25,6 +28,8 @@ parser.add_argument("--work", type=Path, default=Path("build/bench"), help="keep
 found = parser.parse_args()
 if unknown := set(found.names) - set(BENCHMARKS):
     parser.error(f"{unknown.pop()} is not a benchmark")
+for package in (protocol, edge_runtime):  # as pip does for an installed package
+    compileall.compile_dir(package.__path__[0], maxlevels=1, quiet=1)
 bench = Workbench(found.data, found.work)
 for name in found.names or BENCHMARKS:
     print(f"\n{name}", flush=True)

@@ -1,5 +1,3 @@
-import sys
+from edge_runtime.cli import program
 
-from edge_runtime.cli import main
-
-sys.exit(main())
+program()

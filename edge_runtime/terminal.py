@@ -1,7 +1,6 @@
 """What both commands share: text stays text in a terminal, and a user's mistake is one line and exit code 2."""
 
 import argparse
-import json
 import os
 import sys
 import warnings
@@ -33,6 +32,8 @@ def tell(text: object) -> None:
 
 def print_json(value: object) -> None:
     """All in ASCII, so that it is safe in a terminal too."""
+    import json
+
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 

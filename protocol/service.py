@@ -1,7 +1,5 @@
 """The service description (SD): the one record that describes an item."""
 
-import codecs
-import json
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated
@@ -103,11 +101,13 @@ decode_service = msgspec.json.Decoder(Service, strict=False).decode  # "4.5" and
 
 def read_services(path: Path) -> tuple[list[Service], list[str]]:
     """The good SDs of a JSON Lines file, and one complaint for each bad line. Unknown fields are ignored."""
+    import json
+
     try:
         if path.stat().st_size > limits.FILE_BYTES:
             raise DataError(f"{path} is over the limit of {limits.FILE_BYTES:,} bytes. Split it.")
         data = path.read_bytes()
-        lines = codecs.decode(data, json.detect_encoding(data)).encode().splitlines()
+        lines = data.decode(json.detect_encoding(data)).encode().splitlines()
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections import Counter
 from collections.abc import Collection
 from datetime import UTC, datetime
 
@@ -66,7 +67,7 @@ def train(
         created=datetime.now(UTC).replace(microsecond=0),
         timezone=dataset.timezone,
         buckets=BUCKETS,
-        relations=_nameable(relations, dataset),
+        relations=_nameable(relations, dataset.services),
         contexts=fitted.contexts,
         context_keys=tuple(key.removeprefix(CONTEXT) for key in dataset.events.columns if key.startswith(CONTEXT)),
         widths=scorer.widths,
@@ -110,11 +111,12 @@ def _public(service: Service, relations: Collection[str]) -> Service:
     return msgspec.structs.replace(service, attributes=used or None)
 
 
-def _nameable(relations: Collection[str], dataset: Dataset) -> tuple[str, ...]:
-    """The relations that a reason can show a person: those that SDs state in words."""
-    stated = {name for service in dataset.services for name in service.attributes or ()}
-    return tuple(
-        name
-        for name in (*CATEGORICAL[:3], *sorted(stated))
-        if attribute_relation(name) in relations or name in relations
-    )
+def _nameable(relations: Collection[str], services: list[Service]) -> tuple[str, ...]:
+    """The relations that a reason can show a person: stated in words, and not the same for most of the catalogue."""
+    found = []
+    for name in (*CATEGORICAL[:3], *sorted({name for service in services for name in service.attributes or ()})):
+        counts = Counter(value for service in services for value in service.values(name))
+        telling = name in CATEGORICAL or max(counts.values(), default=0) <= len(services) / 2
+        if telling and (name in relations or attribute_relation(name) in relations):
+            found.append(name)
+    return tuple(found)

@@ -1,7 +1,10 @@
 """The `edge_runtime` command."""
 
+import contextlib
+import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from edge_runtime import terminal
 from edge_runtime.cli import asking, keeping
@@ -18,3 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         found.run(found)
 
     return terminal.run(command)
+
+
+def program() -> NoReturn:
+    """The installed command. It skips the interpreter's teardown, which is slow and has nothing to save."""
+    code = main()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(code)

@@ -91,7 +91,8 @@ def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:
     events = read_log(log, timezone, reading if "log" in tables else Reading(reading.options))
 
     listed = pl.Series([service.item for service in services], dtype=pl.String)
-    lacking = events.filter(~pl.col("item").is_in(listed.implode())).sort(LINE)
+    rows = rows_of(events["item"], listed)
+    lacking = events.filter(rows.is_null())
     what = "not in the catalogue: learned from, but never recommended"
     reading.note(log.name, what, lacking[LINE], next(iter(lacking["item"]), None))
     if len(lacking) == len(events) > 0:
@@ -102,14 +103,15 @@ def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:
     unlisted = lacking["item"].unique().sort()
     friends = _friends(tables.get("friends"), logged := events["user"].unique(), reading)
     users = pl.concat([logged, friends["user"], friends["friend"]]).unique().sort()
-    events = events.with_columns(user=rows_of(events["user"], users), row=rows_of(events["item"], listed, unlisted))
+    rows = rows.scatter(rows.is_null().arg_true(), rows_of(lacking["item"], unlisted) + len(listed))
+    events = events.with_columns(user=rows_of(events["user"], users), row=rows).drop("item")
     again = ~(pl.col("user").cast(pl.Int64) * 2**32 + pl.col("row")).is_first_distinct()
-    reading.note(log.name, "a user and item again: one use, with the last rating", events.filter(again)[LINE].sort())
+    reading.note(log.name, "a user and item again: one use, with the last rating", events.filter(again)[LINE])
     return Dataset(
         services=services + [Service(item) for item in unlisted],
         listed=len(listed),
         users=users.to_list(),
-        events=events.drop(LINE, "item"),
+        events=events.drop(LINE).sort("time", maintain_order=True),
         friends=pl.DataFrame([rows_of(friends[column], users) for column in ("user", "friend")]),
         groups=_groups(tables.get("users"), users, reading),
         triples=_triples(tables.get("triples"), tables.get("links"), reading),
@@ -119,9 +121,11 @@ def _assemble(tables: dict[str, Table], reading: Reading) -> Dataset:
     )
 
 
-def rows_of(ids: pl.Series, *known: pl.Series) -> pl.Series:
+def rows_of(ids: pl.Series, known: pl.Series) -> pl.Series:
     """Each id's position among the known ones, or null."""
-    return ids.cast(pl.Enum(pl.concat(known)), strict=False).to_physical().cast(pl.Int32)
+    places = pl.LazyFrame({"id": known}).with_row_index("row")
+    found = pl.LazyFrame({"id": ids.cast(pl.String)}).join(places, "id", "left", maintain_order="left")
+    return found.collect()["row"].cast(pl.Int32).alias(ids.name)
 
 
 def _select(table: Table, reading: Reading) -> pl.DataFrame:

@@ -15,7 +15,7 @@ _ABOUT_ITEM = [name for name in CATALOGUE.spellings if name not in ("item", "rat
 
 
 def read_log(table: Table, timezone: str, reading: Reading) -> pl.DataFrame:
-    """Columns `user`, `item`, `rating`, `time`, LINE and the contexts, in the order of time."""
+    """Columns `user`, `item`, `rating`, `time`, LINE and the contexts."""
     frame, found, about = table.frame, table.found, _about_items(table)
     for ours, header in found.items():
         use = f"the item's {ours}, if there is no catalogue" if ours in about else "left out: it is not the item's own"
@@ -42,7 +42,7 @@ def read_log(table: Table, timezone: str, reading: Reading) -> pl.DataFrame:
             name = re.sub(r"[\s_=-]+", "_", re.sub(r":(token|float)(_seq)?$", "", header).casefold())
             cells = frame[header].str.normalize("NFKC").str.to_lowercase()
             events = events.with_columns(cells.replace(list(values.BLANKS), None).alias(CONTEXT + name))
-    return events if events["time"].is_null().all() else events.sort("time", maintain_order=True)
+    return events
 
 
 def rating_scale(ratings: pl.Series) -> int | None:

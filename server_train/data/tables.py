@@ -30,7 +30,7 @@ _ENCODINGS = (
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030"),
 )
 _HEADER_SEARCH = 50  # rows
-_BATCH_CELLS = 400_000
+_BATCH_CELLS = 40_000  # small enough to stay in the processor's cache
 
 Row = tuple[int, list[str]]
 
@@ -143,7 +143,7 @@ def _sheet_table(name: str, data: bytes, layouts: Sequence[Layout], reading: Rea
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
     def rows(sheet: str, count: int | None = None) -> Iterator[Row]:
-        cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=count)
+        cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False, nrows=count)
         return enumerate(([records.cell_text(cell) for cell in row] for row in cells), 1)
 
     def fit(sheet: str) -> tuple[int, ...]:
@@ -176,7 +176,8 @@ def _rows_table(name: str, rows: Iterator[Row], layouts: Sequence[Layout], readi
         raise DataError(f'{name}, line {top[at][0]}: two columns are called "{twice[0]}". Rename or remove one.')
     body = itertools.chain(top[at + 1 :], rows)
     frames = [_batch(name, header, (), reading)]
-    while batch := list(itertools.islice(body, _BATCH_CELLS // len(header))):
+    for first in body:  # rows are not kept in lists, which would keep the garbage collector busy
+        batch = itertools.chain([first], itertools.islice(body, _BATCH_CELLS // len(header)))
         frames.append(_batch(name, header, batch, reading))
     return _finish(name, pl.concat(frames), layouts, reading)
 
@@ -197,7 +198,8 @@ def _batch(name: str, header: list[str], rows: Iterable[Row], reading: Reading) 
         flat += cells
         lines.append(line)
     reading.note(name, "left out: more cells than the header (put a value that holds the separator in quotes)", long)
-    frame = pl.DataFrame([pl.Series(column, flat[index::width], pl.String) for index, column in enumerate(header)])
+    together = pl.Series(flat, dtype=pl.String)
+    frame = pl.DataFrame([together.gather_every(width, index).alias(column) for index, column in enumerate(header)])
     numbers = pl.Series(LINE, lines, pl.UInt32)
     return frame.with_columns(numbers, numbers.is_in(short).alias(SHORT))
 

@@ -56,7 +56,7 @@ def given_split(dataset: Dataset, test: Dataset, min_rating: float | None) -> Sp
     strangers = sorted(set(test.users) - set(dataset.users))
     dataset = dataclasses.replace(dataset, users=dataset.users + strangers)
     users = rows_of(pl.Series(test.users), pl.Series(dataset.users)).gather(test.events["user"])
-    items = (pl.Series([service.item for service in one.services]) for one in (test, dataset))
+    items = [pl.Series([service.item for service in one.services]) for one in (test, dataset)]
     events = pl.DataFrame({"user": users, "row": rows_of(*items).gather(test.events["row"])}).drop_nulls()
     wanted = binary(pairs_of(dataset, events) - pairs_of(dataset, dataset.events))
     return _split(
