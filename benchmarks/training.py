@@ -53,9 +53,9 @@ def against_als(bench: Workbench) -> Rows:
 
 
 def scale(bench: Workbench) -> Rows:
-    """Both sizes get the same four epochs, so that the ratio does not depend on where validation stops."""
+    """Both sizes get the same two epochs, so that the ratio does not depend on where validation stops."""
     bench.work.mkdir(parents=True, exist_ok=True)
-    (config := bench.work / "scale.toml").write_text("[blend.tower]\nepochs = 4\n")
+    (config := bench.work / "scale.toml").write_text("[blend.tower]\nepochs = 2\n")
     costs = [bench.train(name, "--config", config) for name in (SMALL, HUGE)]
     yield from ((name, cost._asdict()) for name, cost in zip((SMALL, HUGE), costs, strict=True))
     yield "growth", {"time": costs[1].seconds / costs[0].seconds, "memory": costs[1].peak_mb / costs[0].peak_mb}

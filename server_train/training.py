@@ -20,10 +20,13 @@ from server_train.data.log import CONTEXT
 from server_train.graph.friends import friends_items
 from server_train.graph.items import build_item_graph
 from server_train.graph.usage import Usage, liked_events, row_sizes
+from server_train.models.memory import reusing_memory
 from server_train.models.table import DEFAULT, find_model
 from server_train.models.task import Progress, Task, silent
 from server_train.run import People, Run
 from server_train.settings import Settings
+
+_ROW_BYTES = 512  # of an item in the tower, at its default size
 
 
 def make_task(
@@ -55,7 +58,8 @@ def train(
     config = settings.config(name, entry.config)
     dataset = _without_rare_strangers(dataset, settings)
     task = make_task(dataset, settings, entry.words, entry.topics, seed, progress, device)
-    fitted = entry.fit(task, config)
+    with reusing_memory(len(dataset.services) * _ROW_BYTES):
+        fitted = entry.fit(task, config)
     graph, likes, scorer = task.graph, task.usage.likes, entry.scorer(fitted.weights)
     digest = hashlib.sha256("\n".join([name, *(service.item for service in dataset.services)]).encode())
     for key in sorted(fitted.weights):

@@ -98,7 +98,10 @@ def _reader(name: str, table: Table, reading: Reading) -> Callable[[str], Any]:
             return cell.upper() if len(cell) == 2 else cell
         if name != "title" and values.is_blank(cell):
             return None
-        return (re.sub(columns.EMAIL, "", plain_text(cell)) or None) if name == "description" else cell
+        if name != "description":
+            return cell
+        text = plain_text(cell)
+        return (re.sub(columns.EMAIL, "", text) if "@" in text else text) or None
 
     def read(cell: str) -> Any:
         try:
