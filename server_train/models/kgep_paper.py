@@ -69,8 +69,9 @@ class KgepPaper(Scorer[Person]):
 def fit(task: Task, config: NetConfig) -> Fitted:
     usage, held = task.split
     validation = Validation(usage, held)
-    net, epochs, figure = KgepNet(task, config, usage), config.epochs // 4, None
+    epochs, figure = 1, None  # with a handful of likes, more would only undo what TransD made of the catalogue
     if validation.usable:
+        net = KgepNet(task, config, usage)
 
         def validate() -> float | None:
             return validation.of_model(KgepPaper(_weights(net, usage)), _profiles(net, usage))
