@@ -12,6 +12,8 @@ self.addEventListener("fetch", (event) => {
   const name =
     new URL(event.request.url).pathname.slice(new URL(self.registration.scope).pathname.length) || "index.html";
   if (SHELL.files.includes(name)) {
-    event.respondWith(caches.match(name, { cacheName: SHELL.name }).then((kept) => kept ?? fetch(event.request)));
+    // A copy, because many hosts redirect index.html, and a browser refuses to navigate to a redirected response.
+    const answer = (kept) => (kept ? new Response(kept.body, kept) : fetch(event.request));
+    event.respondWith(caches.match(name, { cacheName: SHELL.name }).then(answer));
   }
 });
